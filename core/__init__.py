@@ -1,0 +1,1 @@
+"""What every layer shares: errors, files, records, schedules and hardware facts."""

@@ -1,0 +1,103 @@
+"""Files and folders that appear whole or not at all, and the two formats that miai stores."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+import zstandard
+
+from .errors import DamagedFile, UserError
+from .records import Arrays
+
+FORMAT_VERSION = 1
+STAGING_PREFIX = ".staging-"
+
+Record = TypeVar("Record", bound="Stored")
+
+
+class Stored(msgspec.Struct, kw_only=True):
+    """A record that is kept as a JSON file."""
+
+    format: int = FORMAT_VERSION
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a free path to write a file or folder at, which becomes `target` once it is on the disk."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging = target.with_name(STAGING_PREFIX + uuid.uuid4().hex)
+    try:
+        yield staging
+        for path in (staging, *staging.rglob("*")):
+            if path.is_file():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+        staging.replace(target)
+    finally:
+        remove(staging)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_staging(folder: Path) -> None:
+    """Clears what a killed writer left. The caller holds the folder's lock."""
+    for path in list(folder.rglob(STAGING_PREFIX + "*")):
+        remove(path)
+
+
+def numbered_folders(parent: Path) -> list[Path]:
+    """The subfolders that are named by an integer, lowest first."""
+    folders = [path for path in parent.glob("*") if path.name.isdecimal() and path.is_dir()]
+    return sorted(folders, key=lambda path: int(path.name))
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_record(path: Path, record: Stored) -> None:
+    with staged(path) as staging:
+        staging.write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        version = msgspec.json.decode(text, type=Stored).format
+        if version > FORMAT_VERSION:
+            raise UserError(f"{path} has format {version}, from a later miai. Upgrade miai to open it.")
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedFile(f"{path} is damaged: {error}.") from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Writes one Zstandard stream of .npy records: the names, then each array."""
+    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    with staged(path) as staging, staging.open("wb") as file, compressor.stream_writer(file) as stream:
+        for array in (np.array(list(arrays), dtype=str), *arrays.values()):
+            np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
+
+
+def read_arrays(path: Path) -> Arrays:
+    try:
+        with zstandard.open(path, "rb") as stream:
+            names = np.lib.format.read_array(stream, allow_pickle=False)
+            arrays = {str(name): np.lib.format.read_array(stream, allow_pickle=False) for name in names}
+            stream.read(1)  # The checksum is tested at the stream's end.
+    except (zstandard.ZstdError, ValueError, EOFError) as error:
+        raise DamagedFile(f"{path} is damaged: {error}.") from error
+    return arrays
