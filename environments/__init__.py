@@ -1,0 +1,1 @@
+"""Batches of Gymnasium and Atari environments, behind one interface."""

@@ -1,0 +1,105 @@
+"""A batch of environments in a worker process. Run as a module, this file is the worker.
+
+The worker is a fresh interpreter: a fork would inherit TensorFlow's locks, and multiprocessing's spawn
+would run the user's script again.
+"""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ..core.errors import MiaiError, UserError
+from ..core.records import Arrays, Step
+from ..core.user_module import load_module
+from .batch import EnvironmentBatch
+
+
+class ProcessBatch(EnvironmentBatch):
+    def __init__(self, open_batch: Callable[[], EnvironmentBatch], size: int, module: str | None) -> None:
+        self.size = size
+        try:
+            opener = cloudpickle.dumps(open_batch)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UserError(
+                f"The environment's factory cannot be sent to a worker process ({error}). "
+                "Set env_workers=0 to step it in this one."
+            ) from error
+        # -P keeps the working folder from hiding installed modules.
+        command = [sys.executable, "-P", "-m", __name__]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._write((sys.path, module, opener))
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        self._write(("reset", seeds))
+        return self._read()
+
+    def send(self, actions: np.ndarray) -> None:
+        self._write(("step", actions))
+
+    def receive(self) -> Step:
+        return self._read()
+
+    def close(self) -> None:
+        try:
+            # Closing its input tells the worker to close its environments and leave.
+            self._process.communicate(timeout=5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _write(self, message: Any) -> None:
+        assert self._process.stdin is not None
+        # A dead worker is reported by the read that follows, with its last words.
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
+
+    def _read(self) -> Any:
+        assert self._process.stdout is not None
+        try:
+            reply = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            raise MiaiError(f"An environment's process died with exit code {self._process.wait()}.") from None
+        if isinstance(reply, MiaiError):
+            raise reply
+        return reply
+
+
+def _serve() -> None:
+    # The parent handles signals, and needs the step in flight before it checkpoints.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What an environment prints must not mix with the replies.
+
+    def reply(message: Any) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    try:
+        sys.path, module, opener = pickle.load(sys.stdin.buffer)
+        if module is not None:
+            load_module(module)
+        with contextlib.closing(pickle.loads(opener)()) as batch:
+            while True:
+                method, argument = pickle.load(sys.stdin.buffer)
+                reply(getattr(batch, method)(argument))
+    except (EOFError, BrokenPipeError):
+        pass
+    except MiaiError as error:
+        reply(error)
+    except Exception:
+        reply(MiaiError(f"The environment failed in its worker process:\n{traceback.format_exc()}"))
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,198 @@
+"""From what the user names (an id, a factory, a module) to batches of environments."""
+
+import dataclasses
+import inspect
+import statistics
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
+
+from ..core.errors import MiaiError, UserError, unknown
+from ..core.hardware import core_count
+from ..core.records import MASK, DiscreteActions, Task
+from ..core.user_module import describe_failure
+from . import atari
+from .batch import EnvironmentBatch, JoinedBatch
+from .gymnasium_batch import Environment, Factory, GymnasiumBatch
+from .processes import ProcessBatch
+from .spaces import describe_actions, describe_observations, stack_observations
+
+# Below this, sending a step to a process and back costs more than the step.
+SLOW_STEP_SECONDS = 3e-4
+
+
+class Source(ABC):
+    """One kind of environment, of which any number can be opened."""
+
+    name: str
+    task: Task
+    time_limit: int | None = None
+    solved_score: float | None = None
+    frames_per_second: float = 15
+    # Processes or threads that step beside the caller.
+    workers: int = 0
+
+    @abstractmethod
+    def open(self, size: int) -> EnvironmentBatch: ...
+
+    @abstractmethod
+    def open_to_draw(self) -> EnvironmentBatch:
+        """One environment whose `render` gives pictures, if it can draw."""
+
+    @abstractmethod
+    def lanes(self) -> int:
+        """How many separate environments an evaluation should keep going at once."""
+
+
+class AtariSource(Source):
+    def __init__(self, spec: EnvSpec, options: Mapping[str, Any], workers: int | None) -> None:
+        self.name = spec.id
+        self._options = atari.emulator_options(spec, options)
+        with closing(atari.AtariBatch(self._options, 1)) as probe:
+            self.task = probe.task
+        self.time_limit = -(-self._options["max_num_frames_per_episode"] // self._options["frameskip"])
+        self.frames_per_second = 60 / self._options["frameskip"]
+        self.workers = workers or max(1, core_count() // 2)
+
+    def open(self, size: int) -> EnvironmentBatch:
+        return atari.AtariBatch(self._options, size, min(size, self.workers))
+
+    def open_to_draw(self) -> EnvironmentBatch:
+        return atari.AtariBatch(self._options, 1, draw=True)
+
+    def lanes(self) -> int:
+        return 10
+
+
+class GymnasiumSource(Source):
+    def __init__(self, make: Factory, make_to_draw: Factory, module: str | None, workers: int | None) -> None:
+        self._make, self._make_to_draw, self._module = make, make_to_draw, module
+        with closing(make()) as probe:
+            self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
+            self.task, step_seconds = _examine(probe)
+            self.time_limit = _time_limit(probe)
+            self.solved_score = probe.spec.reward_threshold if probe.spec else None
+            self.frames_per_second = probe.metadata.get("render_fps") or 15
+            self._can_draw = "rgb_array" in probe.metadata.get("render_modes", ())
+        slow = step_seconds > SLOW_STEP_SECONDS and core_count() > 1
+        self.workers = (core_count() if slow else 0) if workers is None else workers
+
+    def open(self, size: int) -> EnvironmentBatch:
+        if not self.workers:
+            return GymnasiumBatch(self._make, self.task, size)
+        shares = [len(share) for share in np.array_split(range(size), min(size, self.workers))]
+        opener = partial(GymnasiumBatch, self._make, self.task)
+        return JoinedBatch([ProcessBatch(partial(opener, share), share, self._module) for share in shares])
+
+    def open_to_draw(self) -> EnvironmentBatch:
+        return GymnasiumBatch(self._make_to_draw if self._can_draw else self._make, self.task, 1)
+
+    def lanes(self) -> int:
+        return self.workers or 20
+
+
+def find_source(
+    env: str | Callable[..., Environment],
+    options: Mapping[str, Any] | None = None,
+    module: ModuleType | None = None,
+    workers: int | None = None,
+) -> Source:
+    """`options` go to the environment's constructor. `workers` of None chooses by the time of a step."""
+    options = dict(options or {})
+    wrap = getattr(module, "wrap_environment", None)
+    if isinstance(env, gymnasium.Env):
+        raise UserError("Training needs several environments: pass a function that makes one, not an instance.")
+    try:
+        if callable(env):
+            create, can_take_mode = env, "render_mode" in inspect.signature(env).parameters
+        else:
+            spec = _find_spec(env)
+            if atari.shows_atari_screen(spec, options):
+                if wrap is not None:
+                    raise UserError("wrap_environment cannot wrap Atari games, which step in native threads.")
+                return AtariSource(spec, options, workers)
+            create, can_take_mode = partial(gymnasium.make, _portable(spec), disable_env_checker=True), True
+        drawing = {**options, "render_mode": "rgb_array"} if can_take_mode else options
+        origin = None if module is None else module.__name__ if module.__package__ else module.__file__
+        makers = [partial(_make, create, arguments, wrap) for arguments in (options, drawing)]
+        return GymnasiumSource(makers[0], makers[1], origin, workers)
+    except MiaiError:
+        raise
+    except gymnasium.error.DependencyNotInstalled as error:
+        mend = "Install miai's box2d extra, or: pip install box2d" if "Box2D" in str(error) else error
+        raise UserError(f"{env} needs a package that is not installed. {mend}") from error
+    except Exception as error:
+        label = getattr(env, "__name__", env)
+        raise UserError(f"The environment {label} could not be started: {describe_failure(error)}") from error
+
+
+def _find_spec(env_id: str) -> EnvSpec:
+    if env_id in gymnasium.registry:
+        return gymnasium.registry[env_id]
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gymnasium.error.Error:
+        raise unknown("environment", env_id, gymnasium.registry) from None
+    if version is None and (highest := find_highest_version(namespace, name)) is not None:
+        return _find_spec(f"{env_id}-v{highest}")
+    error = unknown("environment", env_id, gymnasium.registry)
+    raise UserError(f"{error} For an environment of your own, name the file that registers it with --module.")
+
+
+def _portable(spec: EnvSpec) -> EnvSpec:
+    """A spec that a worker can make without the script that registered it."""
+    if isinstance(spec.entry_point, str):
+        creator: Any = load_env_creator(spec.entry_point)
+        return dataclasses.replace(spec, entry_point=creator)
+    return spec
+
+
+def _make(
+    create: Callable[..., Environment],
+    arguments: Mapping[str, Any],
+    wrap: Callable[[Environment], Environment] | None,
+) -> Environment:
+    environment = create(**arguments)
+    if wrap is not None:
+        environment = wrap(environment)
+    if not isinstance(environment, gymnasium.Env):
+        raise UserError(f"Expected one gymnasium.Env, but the factory or wrapper returned {environment!r}.")
+    return environment
+
+
+def _time_limit(environment: Environment) -> int | None:
+    while isinstance(environment, gymnasium.Wrapper):
+        if isinstance(environment, gymnasium.wrappers.TimeLimit):
+            return environment._max_episode_steps  # Its `spec` has the limit only for registered ids.
+        environment = environment.env
+    return None
+
+
+def _examine(environment: Environment) -> tuple[Task, float]:
+    """Takes a few steps to learn whether there are masks, and how long a step takes."""
+    parts = describe_observations(environment.observation_space)
+    actions = describe_actions(environment.action_space)
+    discrete = isinstance(actions, DiscreteActions)
+    environment.action_space.seed(0)
+    observation, info = environment.reset(seed=0)
+    stack_observations(parts, [observation])
+    masked, seconds = MASK in info, []
+    for _ in range(5):
+        action = environment.action_space.sample()
+        if isinstance(actions, DiscreteActions) and MASK in info:
+            action = int(np.argmax(info[MASK])) + actions.start
+        started = time.perf_counter()
+        _, _, terminated, truncated, info = environment.step(action)
+        seconds.append(time.perf_counter() - started)
+        masked |= MASK in info
+        if terminated or truncated:
+            _, info = environment.reset()
+    return Task(parts, actions, masked and discrete), statistics.median(seconds)
