@@ -1,0 +1,88 @@
+"""The interface of an agent."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from ..core.records import Arrays, Fraction, Settings, Step, Task
+from ..core.schedules import Position
+from ..networks.encoders import Tensor
+from ..networks.optimizers import OptimizerSettings
+from ..networks.torsos import NetworkBuilder
+from .compiled import make_compiler
+from .policies import Policy
+from .replay import Replay
+
+
+class AgentSettings(Settings, frozen=True):
+    discount: Fraction = 0.99
+    clip_rewards: bool = False
+    life_loss_is_terminal: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an agent is built from, beside its own settings."""
+
+    task: Task
+    networks: NetworkBuilder
+    optimizer: OptimizerSettings
+    num_envs: int
+    xla: bool
+    rng: np.random.Generator
+
+
+def penalties(network: keras.Model) -> Tensor:
+    """The sum of the regularisers that a user's layers carry."""
+    return sum((ops.cast(loss, "float32") for loss in network.losses), 0.0)
+
+
+class Agent(ABC):
+    """Chooses actions and learns. It never steps an environment, logs or writes files."""
+
+    settings_type: ClassVar[type[AgentSettings]]
+    # An off-policy agent can learn while the environments are still stepping.
+    off_policy: ClassVar[bool]
+
+    settings: AgentSettings
+    policy: Policy
+    replay: Replay
+
+    def __init__(self, context: Context, settings: Any) -> None:
+        self.context, self.settings = context, settings
+        self.policy = self.make_policy(context.networks, context.task, settings)
+        # All that a checkpoint must hold, in a fixed order.
+        self.variables = list(self.policy.network.variables)
+        self.compiler = make_compiler(self.variables, context.xla)
+        self.decide = self.compiler.compile(self.policy)
+
+    def track(self, owner: Any) -> Any:
+        """Adds the variables of a built network, layer or optimiser. For use before any compiled call."""
+        self.variables.extend(owner.variables)
+        return owner
+
+    @classmethod
+    @abstractmethod
+    def make_policy(cls, networks: NetworkBuilder, task: Task, settings: Any) -> Policy: ...
+
+    @abstractmethod
+    def explore(self, observation: Arrays, position: Position) -> np.ndarray:
+        """The actions to take while training."""
+
+    @abstractmethod
+    def learn(self, position: Position) -> dict[str, float]:
+        """Makes the updates that are due after the latest step, and returns their metrics, if any."""
+
+    def start_from(self, weights: list[np.ndarray]) -> None:
+        self.policy.network.set_weights(weights)
+
+    def store(self, action: np.ndarray, step: Step) -> None:
+        """Keeps a step for learning. What is changed here never reaches a reported score."""
+        if self.settings.clip_rewards:
+            step = replace(step, reward=np.clip(step.reward, -1, 1))
+        terminal = step.terminated | step.life_lost if self.settings.life_loss_is_terminal else step.terminated
+        self.replay.add(action, step, terminal)

@@ -1,0 +1,150 @@
+"""Compiled steps in two forms: `tf.function`, which is the reference, and `jax.jit`.
+
+The functions handed in are written once, in `keras.ops`, and assign Keras variables as they like.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.hardware import ALIGNMENT
+from ..core.records import Arrays
+from ..networks.encoders import Tensor
+
+Tensors: TypeAlias = dict[str, Tensor]
+Function: TypeAlias = Callable[[Tensors], Tensors]
+Loss: TypeAlias = Callable[[], tuple[Tensor, Tensors]]
+
+if keras.backend.backend() == "jax":
+    import jax
+elif keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+else:
+    raise UserError(f"KERAS_BACKEND must be tensorflow or jax, not {keras.backend.backend()}.")
+
+
+class Compiler(ABC):
+    """`variables` are all that the compiled functions read or write."""
+
+    def __init__(self, variables: Sequence[Any], xla: bool) -> None:
+        self.variables, self.xla = variables, xla
+        self.traces = 0
+
+    @abstractmethod
+    def compile(self, function: Function) -> Callable[[Arrays], Arrays]:
+        """From and to NumPy arrays. Each new set of shapes is traced anew, so callers keep them fixed."""
+
+    @abstractmethod
+    def gradients(self, loss: Loss, trainable: Sequence[Any]) -> tuple[list[Tensor], Tensors]:
+        """The gradients of `loss()[0]`, and `loss()[1]`. For use inside a compiled function."""
+
+    @abstractmethod
+    def repeat(self, step: Function, stacked: Tensors) -> Tensors:
+        """Runs `step` on each slice along the first axis in turn, and stacks what it returns."""
+
+
+class TensorFlowCompiler(Compiler):
+    def compile(self, function: Function) -> Callable[[Arrays], Arrays]:
+        graphs: dict[tuple[Any, ...], Any] = {}
+
+        def call(arrays: Arrays) -> Arrays:
+            # A concrete function with flat arguments skips two thirds of tf.function's cost a call.
+            key = tuple((name, array.shape, array.dtype) for name, array in arrays.items())
+            tensors = [self._tensor(array) for array in arrays.values()]
+            if key not in graphs:
+                self.traces += 1
+                names = list(arrays)
+                flat = self._function(lambda *values: function(dict(zip(names, values, strict=True))), self.xla)
+                graphs[key] = flat.get_concrete_function(*tensors)
+            return {name: tensor.numpy() for name, tensor in graphs[key](*tensors).items()}
+
+        return call
+
+    def gradients(self, loss: Loss, trainable: Sequence[Any]) -> tuple[list[Tensor], Tensors]:
+        with tf.GradientTape() as tape:
+            value, extras = loss()
+        sources = [variable.value for variable in trainable]
+        gradients = tape.gradient(value, sources, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        return [tf.convert_to_tensor(gradient) for gradient in gradients], extras
+
+    def repeat(self, step: Function, stacked: Tensors) -> Tensors:
+        first = {name: tensor[0] for name, tensor in stacked.items()}
+        if next(iter(stacked.values())).shape[0] == 1:
+            return {name: tensor[None] for name, tensor in step(first).items()}
+        graph = self._function(step, xla=False).get_concrete_function(first)
+        signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, graph.structured_outputs)
+        return tf.map_fn(graph, stacked, fn_output_signature=signature, parallel_iterations=1)
+
+    @staticmethod
+    def _tensor(array: np.ndarray) -> Tensor:
+        # Copying a batch of frames costs a tenth of an update.
+        if array.nbytes > 100_000 and array.flags.carray and array.ctypes.data % ALIGNMENT == 0:
+            return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+        return tf.constant(array)
+
+    @staticmethod
+    def _function(function: Callable[..., Any], xla: bool) -> Any:
+        return tf.function(function, jit_compile=xla or None, autograph=False)
+
+
+class JaxCompiler(Compiler):
+    def compile(self, function: Function) -> Callable[[Arrays], Arrays]:
+        @jax.jit
+        def pure(values: list[Tensor], tensors: Tensors) -> tuple[dict[int, Tensor], Tensors]:
+            self.traces += 1
+            return self._run(values, function, tensors)
+
+        def call(arrays: Arrays) -> Arrays:
+            changes, outputs = pure(self._values(), arrays)
+            self._assign(changes)
+            return {name: np.asarray(tensor) for name, tensor in outputs.items()}
+
+        return call
+
+    def gradients(self, loss: Loss, trainable: Sequence[Any]) -> tuple[list[Tensor], Tensors]:
+        def pure(weights: list[Tensor]) -> tuple[Tensor, tuple[dict[int, Tensor], Tensors]]:
+            replaced = {id(variable): weight for variable, weight in zip(trainable, weights, strict=True)}
+            changes, (value, extras) = self._run([replaced.get(id(v), v.value) for v in self.variables], loss)
+            return value, (changes, extras)
+
+        gradients, (changes, extras) = jax.grad(pure, has_aux=True)([v.value for v in trainable])
+        self._assign(changes)
+        return gradients, extras
+
+    def repeat(self, step: Function, stacked: Tensors) -> Tensors:
+        def pure(values: list[Tensor], tensors: Tensors) -> tuple[list[Tensor], Tensors]:
+            changes, outputs = self._run(values, step, tensors)
+            return [changes.get(index, value) for index, value in enumerate(values)], outputs
+
+        values, outputs = jax.lax.scan(pure, self._values(), stacked)
+        self._assign(dict(enumerate(values)))
+        return outputs
+
+    def _values(self) -> list[Tensor]:
+        return [variable.value for variable in self.variables]
+
+    def _assign(self, changes: dict[int, Tensor]) -> None:
+        for index, value in changes.items():
+            self.variables[index].assign(value)
+
+    def _run(self, values: list[Tensor], function: Callable[..., Any], *args: Any) -> tuple[dict[int, Any], Any]:
+        """Calls `function` as if the variables held `values`, and returns what it assigned, by index."""
+        with keras.StatelessScope(list(zip(self.variables, values, strict=True))):
+            before = self._values()
+            outputs = function(*args)
+            after = self._values()
+        return {index: value for index, value in enumerate(after) if value is not before[index]}, outputs
+
+
+def make_compiler(variables: Sequence[Any], xla: bool) -> Compiler:
+    return (JaxCompiler if keras.backend.backend() == "jax" else TensorFlowCompiler)(variables, xla)
+
+
+def has_gpu() -> bool:
+    if keras.backend.backend() == "jax":
+        return jax.default_backend() != "cpu"
+    return bool(tf.config.get_visible_devices("GPU"))

@@ -1,0 +1,62 @@
+"""Losses and targets, as pure functions of tensors. Suffixes carry time: `_tm1` precedes `_t`."""
+
+import math
+
+from keras import ops
+
+from ..networks.encoders import Tensor
+
+# Far below any logit or value, yet finite, so that 0 × it and its gradients stay finite.
+FORBIDDEN = -1e30
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    return scores if mask is None else ops.where(mask, scores, FORBIDDEN)
+
+
+def pick(scores: Tensor, index: Tensor) -> Tensor:
+    """`scores[row, index[row]]`; a sum has a cheaper gradient than a gather."""
+    chosen = ops.equal(ops.expand_dims(index, 1), ops.arange(scores.shape[1], dtype="int32"))
+    return ops.sum(ops.where(chosen, scores, 0.0), axis=1)
+
+
+def q_learning_error(
+    q_tm1: Tensor,
+    a_tm1: Tensor,
+    r_t: Tensor,
+    discount_t: Tensor,
+    q_t_value: Tensor,
+    q_t_selector: Tensor,
+    mask_t: Tensor | None = None,
+) -> Tensor:
+    """Target − Q. One network both selects and values in Mnih et al. 2015; two do in van Hasselt et al. 2016."""
+    best = ops.argmax(masked(q_t_selector, mask_t), axis=1)
+    return ops.stop_gradient(r_t + discount_t * pick(q_t_value, best)) - pick(q_tm1, a_tm1)
+
+
+def huber(error: Tensor) -> Tensor:
+    """The loss whose gradient is the error clipped to ±1 (Mnih et al. 2015)."""
+    size = ops.abs(error)
+    return ops.where(size <= 1, 0.5 * ops.square(error), size - 0.5)
+
+
+def half_square(error: Tensor) -> Tensor:
+    return 0.5 * ops.square(error)
+
+
+def categorical_terms(logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    """log π(action) and the entropy."""
+    log_probabilities = ops.log_softmax(logits, axis=1)
+    return pick(log_probabilities, action), -ops.sum(ops.exp(log_probabilities) * log_probabilities, axis=1)
+
+
+def gaussian_terms(mean: Tensor, log_deviation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    """log π(action) and the entropy of a Gaussian with independent dimensions."""
+    log_normalizer = log_deviation + 0.5 * math.log(2 * math.pi)
+    distance = half_square((action - mean) * ops.exp(-log_deviation))
+    return -ops.sum(distance + log_normalizer, axis=1), ops.sum(log_normalizer + 0.5, axis=1)
+
+
+def policy_gradient_loss(log_probability: Tensor, advantage: Tensor) -> Tensor:
+    """Its gradient is the negative of Williams's (1992) estimate."""
+    return -log_probability * ops.stop_gradient(advantage)

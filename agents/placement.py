@@ -1,0 +1,49 @@
+"""How a network is best run on this machine."""
+
+from dataclasses import dataclass
+
+import keras
+
+from ..core.hardware import core_count, cpu_has_bfloat16, keep_freed_memory, limit_threads
+from ..core.records import Count, Settings, Task
+from ..networks.torsos import NetworkSettings
+from .compiled import has_gpu
+
+# Narrower layers finish before a second thread has woken.
+WIDTH_WORTH_THREADS = 512
+
+
+class HardwareSettings(Settings, frozen=True):
+    """None lets miai choose."""
+
+    xla: bool | None = None
+    bfloat16: bool | None = None
+    threads: Count | None = None
+
+
+@dataclass(frozen=True)
+class Placement:
+    backend: str
+    device: str
+    xla: bool
+    bfloat16: bool
+    threads: int
+
+
+def place(settings: HardwareSettings, task: Task, network: NetworkSettings, busy_cores: int) -> Placement:
+    """Chooses, and sets the process up for the choice. `busy_cores` are taken by environments."""
+    backend, gpu = keras.backend.backend(), has_gpu()
+    # On a CPU, oneDNN's convolutions beat XLA's, and only they gain from bfloat16. XLA wins elsewhere.
+    onednn = task.family != "flat" and backend == "tensorflow" and not gpu
+    heavy = task.family != "flat" or max(network.hidden, default=0) >= WIDTH_WORTH_THREADS
+    threads = settings.threads or (max(1, core_count() - busy_cores) if heavy else 1)
+    if not gpu:
+        limit_threads(threads)
+    keep_freed_memory()
+    return Placement(
+        backend=backend,
+        device="gpu" if gpu else "cpu",
+        xla=not onednn if settings.xla is None else settings.xla,
+        bfloat16=onednn and cpu_has_bfloat16() if settings.bfloat16 is None else settings.bfloat16,
+        threads=threads,
+    )

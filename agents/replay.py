@@ -1,0 +1,199 @@
+"""The interface of stored experience, and uniform replay."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+import numba
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.frames import STACK, stack_frames
+from ..core.hardware import available_memory
+from ..core.records import MASK, Arrays, BoxActions, Step, Task, take, with_prefix
+
+NEXT = "next_"
+NONE = -1
+
+
+class Replay(ABC):
+    """A checkpoint holds `state()` whole, and only the new part of a log of rows that never change."""
+
+    # The log's rows are numbered from 0; those in [oldest, count) are still needed.
+    count: int = 0
+
+    @property
+    def oldest(self) -> int:
+        return 0
+
+    @abstractmethod
+    def start(self, observation: Arrays) -> None:
+        """Begins an episode in every environment."""
+
+    @abstractmethod
+    def add(self, action: np.ndarray, step: Step, terminal: np.ndarray) -> None:
+        """Nothing is bootstrapped from a `terminal` successor, though its episode may go on."""
+
+    def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
+        """The log from row `first` on, as (start, stop, columns)."""
+        return iter(())
+
+    def state(self) -> Arrays:
+        return {}
+
+    @abstractmethod
+    def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
+        """Takes back `state()`, and the (start, columns) of `rows_since` in order."""
+
+
+def action_layout(task: Task) -> tuple[tuple[int, ...], str]:
+    return (task.actions.shape, "float32") if isinstance(task.actions, BoxActions) else ((), "int32")
+
+
+@numba.njit(cache=True)
+def _look_ahead(
+    slots: np.ndarray,
+    following: np.ndarray,
+    reward: np.ndarray,
+    terminal: np.ndarray,
+    steps: int,
+    gamma: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Up to `steps` on from each slot: where that ends, the rewards' sum, and the weight of what is left."""
+    ends = np.empty_like(slots)
+    rewards = np.empty(len(slots), np.float32)
+    discounts = np.empty(len(slots), np.float32)
+    for index in range(len(slots)):
+        slot, total, discount = slots[index], 0.0, 1.0
+        for _ in range(steps):
+            if following[slot] == NONE:
+                break
+            slot = following[slot]
+            total += discount * reward[slot]
+            discount *= gamma
+            if terminal[slot]:
+                discount = 0.0
+                break
+        ends[index], rewards[index], discounts[index] = slot, total, discount
+    return ends, rewards, discounts
+
+
+class UniformReplay(Replay):
+    """A ring of observations, each stored once, with the action and reward that led to it.
+
+    A row points to the one before it in its episode. Frame stacks and n-step returns follow those links,
+    so neither can cross into another episode. Row r lives in slot r % slots.
+    """
+
+    def __init__(
+        self, task: Task, num_envs: int, capacity: int, steps: int, discount: float, rng: np.random.Generator
+    ) -> None:
+        if capacity < 8 * num_envs:
+            raise UserError(f"agent.replay_size must be at least 8 × num_envs, which is {8 * num_envs}.")
+        self._capacity, self._steps, self._discount, self._rng = capacity, steps, discount, rng
+        # A step adds at most two rows an environment; the margin keeps the oldest stacks' earlier frames.
+        self._slots = capacity + 2 * num_envs * STACK
+        self._frames = task.parts[0].name if task.stacks_frames else None
+        seen = {p.name: (p.shape[:-1] if self._frames else p.shape, p.working_dtype) for p in task.parts}
+        if task.masked:
+            seen[MASK] = ((task.action_count,), "bool")
+        self._observation_names = list(seen)
+        arrival = {"reward": ((), "float32"), "terminal": ((), "bool"), "previous": ((), "int64")}
+        layout = seen | arrival | {"action": action_layout(task)}
+        self._refuse_if_too_large(8 + sum(np.dtype((kind, shape)).itemsize for shape, kind in layout.values()))
+        self._columns = {name: np.zeros((self._slots, *shape), kind) for name, (shape, kind) in layout.items()}
+        self._following = np.full(self._slots, NONE)
+        self._latest = np.full(num_envs, NONE)
+
+    @property
+    def oldest(self) -> int:
+        return max(0, self.count - self._slots)
+
+    def start(self, observation: Arrays) -> None:
+        self._latest = self._append(observation, previous=NONE, action=0, reward=0, terminal=False)
+
+    def add(self, action: np.ndarray, step: Step, terminal: np.ndarray) -> None:
+        previous = self._latest % self._slots
+        rows = self._append(step.successor, previous=previous, action=action, reward=step.reward, terminal=terminal)
+        self._link(previous, rows % self._slots)
+        ended = step.ended.nonzero()[0]
+        if len(ended):
+            firsts = take(step.observation, ended)
+            rows[ended] = self._append(firsts, previous=NONE, action=0, reward=0, terminal=False)
+        self._latest = rows
+
+    def sample(self, batches: int, size: int) -> tuple[np.ndarray, Arrays]:
+        """The slots drawn, and their transitions, all of shape [batches, size, ...]."""
+        slots = self._draw(batches, size)
+        flat, columns = slots.ravel(), self._columns
+        ends, rewards, discounts = _look_ahead(
+            flat, self._following, columns["reward"], columns["terminal"], self._steps, self._discount
+        )
+        batch = self._observe(flat) | with_prefix(NEXT, self._observe(ends))
+        batch |= {
+            "action": columns["action"][self._following[flat]],
+            "reward": rewards,
+            "discount": discounts,
+        }
+        return slots, {name: array.reshape(batches, size, *array.shape[1:]) for name, array in batch.items()}
+
+    def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
+        start = max(first, self.oldest)
+        while start < self.count:
+            slot = start % self._slots
+            length = min(self.count - start, self._slots - slot)
+            yield start, start + length, take(self._columns, slice(slot, slot + length))
+            start += length
+
+    def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
+        for start, columns in rows:
+            slot, length = start % self._slots, len(columns["reward"])
+            for name, array in columns.items():
+                self._columns[name][slot : slot + length] = array
+            self.count = start + length
+        slots = self._window() % self._slots
+        previous = self._columns["previous"][slots]
+        self._following[previous[previous != NONE]] = slots[previous != NONE]
+
+    def _window(self) -> np.ndarray:
+        """The rows that may be sampled."""
+        return np.arange(max(0, self.count - self._capacity), self.count)
+
+    def _append(self, observation: Arrays, **arrival: np.ndarray | int) -> np.ndarray:
+        rows = np.arange(self.count, self.count + len(observation[self._observation_names[0]]))
+        slots = rows % self._slots
+        for name, array in observation.items():
+            self._columns[name][slots] = array[..., -1] if name == self._frames else array
+        for name, value in arrival.items():
+            self._columns[name][slots] = value
+        self._following[slots] = NONE
+        self.count += len(rows)
+        return rows
+
+    def _link(self, slots: np.ndarray, successors: np.ndarray) -> None:
+        self._following[slots] = successors
+
+    def _draw(self, batches: int, size: int) -> np.ndarray:
+        first, wanted = max(0, self.count - self._capacity), batches * size
+        slots = np.empty(0, np.int64)
+        while len(slots) < wanted:
+            # An episode's last row starts no transition.
+            drawn = self._rng.integers(first, self.count, wanted + wanted // 4) % self._slots
+            slots = np.concatenate([slots, drawn[self._following[drawn] != NONE]])
+        return slots[:wanted].reshape(batches, size)
+
+    def _observe(self, slots: np.ndarray) -> Arrays:
+        if self._frames is None:
+            return {name: self._columns[name].take(slots, axis=0) for name in self._observation_names}
+        history = [slots]
+        for _ in range(STACK - 1):
+            history.insert(0, np.where(history[0] == NONE, NONE, self._columns["previous"][history[0]]))
+        return {self._frames: stack_frames(self._columns[self._frames], np.stack(history, axis=1))}
+
+    def _refuse_if_too_large(self, row_bytes: int) -> None:
+        free = available_memory()
+        if row_bytes * self._slots > free:
+            raise UserError(
+                f"A replay of {self._capacity:,} steps needs {row_bytes * self._slots / 1e9:.1f} GB, and "
+                f"{free / 1e9:.1f} GB of memory is free. Set agent.replay_size to {free // 2 // row_bytes} "
+                "or less."
+            )

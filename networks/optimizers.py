@@ -1,0 +1,52 @@
+"""Keras optimisers from settings."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import keras
+
+from ..core.records import Fraction, NonNegative, Positive, Settings
+from ..core.schedules import linear
+
+
+class OptimizerSettings(Settings, frozen=True):
+    name: Literal["adam", "rmsprop", "sgd"] = "adam"
+    learning_rate: Positive = 1e-3
+    final_rate_share: Fraction = 0.1
+    momentum: Fraction = 0.0
+    weight_decay: NonNegative = 0.0
+    epsilon: Positive = 1e-7
+    rho: Fraction = 0.95
+    centered: bool = False
+    clip_norm: Positive | None = None
+
+    def rate_at(self, fraction: float) -> float:
+        return self.learning_rate * linear(1.0, self.final_rate_share, fraction)
+
+
+def build_optimizer(settings: OptimizerSettings, variables: Sequence[Any]) -> keras.optimizers.Optimizer:
+    shared = {
+        "learning_rate": settings.learning_rate,
+        "weight_decay": settings.weight_decay or None,
+        "global_clipnorm": settings.clip_norm,
+    }
+    if settings.name == "adam":
+        optimizer = keras.optimizers.Adam(epsilon=settings.epsilon, **shared)
+    elif settings.name == "rmsprop":
+        # Keras adds epsilon under the root, as the Nature DQN does.
+        optimizer = keras.optimizers.RMSprop(
+            rho=settings.rho,
+            momentum=settings.momentum,
+            epsilon=settings.epsilon,
+            centered=settings.centered,
+            **shared,
+        )
+    else:
+        optimizer = keras.optimizers.SGD(momentum=settings.momentum, **shared)
+    optimizer.build(variables)
+    return optimizer
+
+
+def apply_gradients(optimizer: keras.optimizers.Optimizer, gradients: Sequence[Any], rate: Any) -> None:
+    optimizer.learning_rate.assign(rate)
+    optimizer.apply(gradients)

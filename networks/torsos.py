@@ -1,0 +1,103 @@
+"""Whole networks: encoders, a torso (ours or the user's), and an agent's head."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import keras
+from keras import ops
+
+from ..core.errors import UserError
+from ..core.records import Count, Positive, Settings, Task
+from ..core.user_module import describe_failure
+from .convolutional import choose_architecture, convolve
+from .encoders import Tensor, encode_image, encode_vector, make_inputs, pixel_scale
+
+# Takes the encoded observation's shape, or a dict of shapes, and returns a new Keras model.
+UserNetwork: TypeAlias = Callable[[Any], Any]
+
+
+class NetworkSettings(Settings, frozen=True):
+    cnn: Literal["auto", "nature", "small", "slim", "grid"] = "auto"
+    hidden: tuple[Count, ...] = (128, 128)
+    activation: Literal["relu", "tanh", "logistic"] = "relu"
+    layer_norm: bool | None = None
+    standardize: bool = True
+    contrast: Positive = 4.0
+
+
+class NetworkBuilder:
+    """Builds any number of networks for one task, each with weights of its own."""
+
+    def __init__(
+        self,
+        task: Task,
+        settings: NetworkSettings,
+        user_network: UserNetwork | None = None,
+        bfloat16: bool = False,
+    ) -> None:
+        self._task, self._settings, self._user_network = task, settings, user_network
+        self._policy = "mixed_bfloat16" if bfloat16 else "float32"
+        self._activation = "sigmoid" if settings.activation == "logistic" else settings.activation
+        self._user_weights: dict[int, Any] = {}
+
+    def build(self, head: Callable[[Tensor], Any]) -> keras.Model:
+        """A model from a dict of the observation's parts to `head(features)`. Heads work in float32."""
+        previous = keras.config.dtype_policy()
+        try:
+            keras.config.set_dtype_policy(self._policy)
+            inputs = make_inputs(self._task.parts)
+            features = self._torso(inputs) if self._user_network is None else self._user_torso(inputs)
+            keras.config.set_dtype_policy("float32")
+            return keras.Model(inputs, head(ops.cast(features, "float32")))
+        finally:
+            keras.config.set_dtype_policy(previous)
+
+    def _torso(self, inputs: dict[str, Tensor]) -> Tensor:
+        settings, parts = self._settings, self._task.parts
+        features = []
+        for part in parts:
+            if part.is_image:
+                image = encode_image(part, inputs[part.name])
+                architecture = choose_architecture(settings.cnn, image)
+                flat = convolve(image, pixel_scale(part), settings.contrast, architecture, self._activation)
+                layer_norm = architecture.layer_norm if settings.layer_norm is None else settings.layer_norm
+                features.append(self._dense(flat, [architecture.units], layer_norm))
+            else:
+                features.append(encode_vector(part, inputs[part.name], settings.standardize))
+        if len(parts) == 1 and parts[0].is_image:
+            return features[0]
+        joined = features[0] if len(features) == 1 else keras.layers.Concatenate()(features)
+        return self._dense(joined, settings.hidden, bool(settings.layer_norm))
+
+    def _dense(self, features: Tensor, widths: Sequence[int], layer_norm: bool) -> Tensor:
+        for width in widths:
+            if layer_norm:
+                features = keras.layers.LayerNormalization()(keras.layers.Dense(width)(features))
+                features = keras.layers.Activation(self._activation)(features)
+            else:
+                features = keras.layers.Dense(width, self._activation)(features)
+        return features
+
+    def _user_torso(self, inputs: dict[str, Tensor]) -> Tensor:
+        assert self._user_network is not None
+        encoded: Any = {
+            part.name: encode_image(part, inputs[part.name]) * pixel_scale(part)
+            if part.is_image
+            else encode_vector(part, inputs[part.name], self._settings.standardize)
+            for part in self._task.parts
+        }
+        shape: Any = {name: tuple(tensor.shape[1:]) for name, tensor in encoded.items()}
+        if len(encoded) == 1:
+            (encoded,), (shape,) = encoded.values(), shape.values()
+        if isinstance(self._user_network, keras.Layer):
+            raise UserError("An agent needs several networks: pass a function from the shape to a new model.")
+        try:
+            model = self._user_network(shape)
+            features = keras.layers.Flatten()(model(encoded))
+            weights = {id(weight): weight for weight in model.weights}
+        except Exception as error:
+            raise UserError(f"Your network failed on inputs of {shape}: {describe_failure(error)}") from error
+        if weights.keys() & self._user_weights.keys():
+            raise UserError("Your network function must make a new model, with new layers, on every call.")
+        self._user_weights |= weights
+        return features
