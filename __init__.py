@@ -1,0 +1,56 @@
+"""Deep reinforcement learning, from an environment to a servable SavedModel."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .core.errors import Interrupted, MiaiError, NotFinite, UserError
+
+if TYPE_CHECKING:
+    from .pipelines.inspection import catalog, inspect
+    from .pipelines.models import load
+    from .pipelines.monitor import Progress
+    from .pipelines.playing import evaluate, watch
+    from .pipelines.results import TrainResult
+    from .pipelines.training import resume, train
+    from .serving.model import Model
+
+__all__ = [
+    "Interrupted",
+    "MiaiError",
+    "Model",
+    "NotFinite",
+    "Progress",
+    "TrainResult",
+    "UserError",
+    "catalog",
+    "evaluate",
+    "inspect",
+    "load",
+    "resume",
+    "train",
+    "watch",
+]
+
+# Loaded on first use, so that `import miai` and worker processes start at once.
+_HOMES = {
+    "Model": "serving.model",
+    "Progress": "pipelines.monitor",
+    "TrainResult": "pipelines.results",
+    "catalog": "pipelines.inspection",
+    "evaluate": "pipelines.playing",
+    "inspect": "pipelines.inspection",
+    "load": "pipelines.models",
+    "resume": "pipelines.training",
+    "train": "pipelines.training",
+    "watch": "pipelines.playing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,170 @@
+"""The commands. Each imports what it calls only when it runs, so that `--help` is quick."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from ..core.errors import Interrupted, MiaiError, UserError
+from ..pipelines.overrides import parse_assignments
+from . import text
+from .progress import ProgressDisplay
+
+app = typer.Typer(
+    help="Deep reinforcement learning, from an environment to a servable SavedModel.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Model = Annotated[str, Argument(help="A run folder, a SavedModel folder, or a name from `miai list`.")]
+Module = Annotated[str | None, Option(metavar="FILE.py", help="Your environments, wrapper, network or callback.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
+Steps = Annotated[float | None, Option(metavar="N", help="Environment steps, as a total for the run.")]
+Minutes = Annotated[float | None, Option(metavar="M", help="Minutes of training, as a total for the run.")]
+Seed = Annotated[int, Option(metavar="S", help="Seeds every source of chance.")]
+OtherEnv = Annotated[str | None, Option(metavar="ID", help="Play this environment, not the model's own.")]
+PushTo = Annotated[
+    Path | None, Option(metavar="DIR", help="Where models are served from.", show_default="saved_models")
+]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+
+
+def _report(work: Callable[[], Any], describe: Callable[[Any], str], as_json: bool) -> None:
+    try:
+        # What the user's code prints must not mix with the result.
+        with redirect_stdout(sys.stderr):
+            result = work()
+    except (MiaiError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, UserError) else 1) from None
+    except KeyboardInterrupt as stop:
+        typer.echo(" ".join(["Stopped.", *getattr(stop, "__notes__", ())]), err=True)
+        raise typer.Exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)) from None
+    typer.echo(msgspec.json.encode(result).decode() if as_json else describe(result))
+
+
+def _with_progress(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with ProgressDisplay() as display:
+        return function(*args, on_progress=display.update, **kwargs)
+
+
+@app.command("list")
+def list_(module: Module = None, json: Json = False) -> None:
+    """Show the algorithms, their presets, and the models at hand."""
+    from .. import catalog
+
+    _report(lambda: catalog(module=module), text.catalog, json)
+
+
+@app.command()
+def train(
+    algorithm: Annotated[str, Argument(metavar="ALGO", help="An algorithm from `miai list`.")],
+    env: Annotated[str, Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1.")],
+    preset: Annotated[str | None, Option(metavar="P", help="By default, the environment's family's.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings that override the preset.")] = None,
+    assignments: Set = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
+    seed: Seed = 0,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Start from this model's weights.")] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="A new run folder; by default in runs/.")] = None,
+    push_to: PushTo = None,
+    name: Annotated[str | None, Option(help="The name to serve under; by default ALGO-ENV.")] = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Train an agent, then evaluate, validate and push its best policy."""
+    from .. import train
+
+    def work() -> Any:
+        settings = parse_assignments(assignments or [])
+        what = {"preset": preset, "config": config, "settings": settings, "init": init, "module": module}
+        where = {"out": out, "push_to": push_to, "name": name}
+        return _with_progress(train, algorithm, env, steps=steps, minutes=minutes, seed=seed, **what, **where)
+
+    _report(work, text.training, json)
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    steps: Steps = None,
+    minutes: Minutes = None,
+    push_to: PushTo = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Go on from a run's last checkpoint, and finish its pipeline."""
+    from .. import resume
+
+    options = {"steps": steps, "minutes": minutes, "push_to": push_to, "module": module}
+    _report(lambda: _with_progress(resume, run, **options), text.training, json)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    episodes: Annotated[int | None, Option(metavar="N", help="By default, as many as scored the model.")] = None,
+    seed: Seed = 0,
+    env: OtherEnv = None,
+    assignments: Set = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Give a model's mean return, with a confidence interval."""
+    from .. import evaluate
+
+    def work() -> Any:
+        settings = parse_assignments(assignments or [])
+        return evaluate(model, episodes=episodes, seed=seed, env=env, settings=settings, module=module)
+
+    _report(work, lambda score: f"Score: {score}", json)
+
+
+@app.command()
+def watch(
+    model: Model,
+    out: Annotated[Path | None, Option(metavar="FILE.gif", help="Write a GIF, and open no window.")] = None,
+    seed: Seed = 0,
+    env: OtherEnv = None,
+    assignments: Set = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Show a model playing one episode."""
+    from .. import watch
+
+    def work() -> Any:
+        return watch(model, out=out, seed=seed, env=env, settings=parse_assignments(assignments or []), module=module)
+
+    _report(work, text.watched, json)
+
+
+@app.command()
+def inspect(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Runs and models.")],
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Show what runs and models hold. With --json, one line each."""
+    from .. import inspect
+
+    for path in paths:
+        _report(lambda path=path: inspect(path, module=module), text.summary, json)  # type: ignore[misc]
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    logger = logging.getLogger("miai")
+    logger.addHandler(handler)
+    logger.propagate = False
+    app(prog_name="miai")

@@ -1,0 +1,82 @@
+"""Results as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..pipelines.overrides import flatten
+
+if TYPE_CHECKING:
+    from ..pipelines.results import Catalog, ModelSummary, RunSummary, TrainResult, Watched
+
+
+def _table(rows: Mapping[str, Any], indent: str = "") -> str:
+    rows = {label: value for label, value in rows.items() if value is not None}
+    width = max(map(len, rows), default=0)
+    return "\n".join(f"{indent}{label:<{width}}  {value}" for label, value in rows.items())
+
+
+def training(result: TrainResult) -> str:
+    trained = f"{result.steps:,} steps in {result.train_seconds:.0f} s" + ", until solved" * result.solved
+    rows = {
+        "Trained": trained,
+        "Resumed": f"from step {result.resumed_from:,}" if result.resumed_from else None,
+    }
+    rows |= {"Score": str(result.evaluation) if result.evaluation else None, "Run": result.run}
+    if result.pushed:
+        return _table(rows | {"Pushed": result.pushed})
+    return _table(rows | {"Model": result.model, "Not pushed": result.reason})
+
+
+def watched(result: Watched) -> str:
+    return f"Score: {result.score:g} in {result.steps:,} steps" + (f". Wrote {result.out}" if result.out else "")
+
+
+def catalog(result: Catalog) -> str:
+    blocks = []
+    for name, algorithm in result.algorithms.items():
+        title = f"{name} ({' or '.join(algorithm['actions'])} actions): {algorithm['about']}"
+        blocks.append(f"{title}\n{_table({f'--preset {p}': about for p, about in algorithm['presets'].items()}, '  ')}")
+    for title, models in (
+        ("Shipped models", result.shipped_models),
+        ("In ./saved_models", result.local_models),
+    ):
+        if models:
+            rows = {name: f"{m.card.environment.name}, scoring {m.card.score}" for name, m in models.items()}
+            blocks.append(f"{title}\n{_table(rows, '  ')}")
+    return "\n\n".join(blocks)
+
+
+def summary(result: RunSummary | ModelSummary) -> str:
+    from ..pipelines.results import ModelSummary
+
+    origin: Any
+    if isinstance(result, ModelSummary):
+        origin = card = result.card
+        rows: dict[str, Any] = {
+            "Model": f"{result.path} ({result.size_bytes / 1e6:.2f} MB)",
+            "Score": card.score,
+            "Signature": card.signature,
+            "Trained": f"{card.steps:,} steps in {card.train_seconds:.0f} s; chosen at step {card.chosen_at_step:,}",
+        }
+    else:
+        origin, at = result.record, result.checkpoint
+        rows = {
+            "Run": result.path,
+            "Checkpoint": f"step {at.steps:,}, {at.seconds:.0f} s, {at.fraction:.0%} of its schedules"
+            if at
+            else "none",
+            "Evaluations": ", ".join(f"{e.mean:.4g} at {e.steps:,}" for e in result.evaluations[-5:]) or None,
+            "Model": result.model or f"none yet; miai resume {result.path}",
+            "Score": result.evaluator and result.evaluator.score,
+            "Evaluator": result.evaluator and result.evaluator.reason,
+            "Validator": result.infra_validator and result.infra_validator.reason,
+            "Pushed": result.pushed or "no",
+        }
+    rows |= {
+        "Spaces": origin.task,
+        "Command": origin.command,
+        "Versions": ", ".join(f"{package} {version}" for package, version in origin.versions.items()),
+    }
+    return f"{_table(rows)}\nSettings\n{_table(flatten(origin.config), '  ')}\n"

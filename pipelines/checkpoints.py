@@ -1,0 +1,130 @@
+"""Checkpoints: the last two, checksummed, sharing the replay's segments."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..core.errors import DamagedFile, UserError
+from ..core.files import (
+    Stored,
+    checksum,
+    numbered_folders,
+    read_arrays,
+    read_record,
+    remove,
+    staged,
+    write_arrays,
+    write_record,
+)
+from ..core.records import Arrays, under_prefix, with_prefix
+from ..core.schedules import Position
+
+if TYPE_CHECKING:
+    from ..agents.replay import Replay
+
+STATE, ARRAYS, MANIFEST, SEGMENTS = "state.json", "arrays.zst", "manifest.json", "replay"
+REPLAY_STATE = "replay/"
+
+
+class Evaluation(msgspec.Struct, frozen=True):
+    steps: int
+    mean: float
+    solved: bool
+
+
+class TrainingState(Stored, kw_only=True):
+    position: Position = Position()
+    episodes: int = 0
+    updates: int = 0
+    recent_returns: list[float] = []
+    evaluations: list[Evaluation] = []
+    random_state: dict[str, Any] = {}
+
+    def best(self) -> Evaluation | None:
+        """The highest periodic evaluation, the latest among equals."""
+        return max(self.evaluations, key=lambda each: (each.mean, each.steps), default=None)
+
+
+class Segment(msgspec.Struct, frozen=True):
+    start: int
+    stop: int
+    sha256: str
+
+
+class Manifest(Stored, kw_only=True):
+    sha256: dict[str, str]
+    segments: list[Segment]
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # The checkpoint that this process last saved or loaded.
+        self._current: Path | None = None
+        self._segments: list[Segment] = []
+        self.skipped: list[str] = []
+
+    def save(self, state: TrainingState, arrays: Arrays, replay: "Replay") -> None:
+        segments = [segment for segment in self._segments if segment.stop > replay.oldest]
+        for start, stop, columns in replay.rows_since(segments[-1].stop if segments else 0):
+            path = self._segment_path(start, stop)
+            write_arrays(path, columns)
+            segments.append(Segment(start, stop, checksum(path)))
+        earlier = numbered_folders(self._folder)
+        target = self._folder / str(int(earlier[-1].name) + 1 if earlier else 1)
+        with staged(target) as staging:
+            write_record(staging / STATE, state)
+            write_arrays(staging / ARRAYS, arrays | with_prefix(REPLAY_STATE, replay.state()))
+            sums = {name: checksum(staging / name) for name in (STATE, ARRAYS)}
+            write_record(staging / MANIFEST, Manifest(sha256=sums, segments=segments))
+        needed = {self._current, *(self._segment_path(s.start, s.stop) for s in segments + self._segments)}
+        for path in (*earlier, *(self._folder / SEGMENTS).glob("*")):
+            if path not in needed:
+                remove(path)
+        self._current, self._segments = target, segments
+
+    def load(self, replay: "Replay") -> tuple[TrainingState, Arrays] | None:
+        """Restores `replay` from the latest sound checkpoint, and returns the rest of it."""
+        if (found := self._latest_sound()) is None:
+            return None
+        self._current, self._segments = found
+        arrays = read_arrays(self._current / ARRAYS)
+        replay.restore(under_prefix(REPLAY_STATE, arrays), self._rows())
+        return read_record(self._current / STATE, TrainingState), arrays
+
+    def latest_state(self) -> TrainingState | None:
+        """For a reader without the run's lock, beside a Trainer that keeps replacing checkpoints."""
+        for folder in reversed(numbered_folders(self._folder)):
+            try:
+                return read_record(folder / STATE, TrainingState)
+            except (DamagedFile, FileNotFoundError):
+                continue
+        return None
+
+    def _latest_sound(self) -> tuple[Path, list[Segment]] | None:
+        for folder in reversed(numbered_folders(self._folder)):
+            try:
+                return folder, self._verify(folder)
+            except (DamagedFile, FileNotFoundError) as error:
+                self.skipped.append(str(error))
+        if self.skipped:
+            raise UserError(f"No checkpoint of this run is sound. {' '.join(self.skipped)} Restore it from a copy.")
+        return None
+
+    def _verify(self, folder: Path) -> list[Segment]:
+        manifest = read_record(folder / MANIFEST, Manifest)
+        expected = {folder / name: manifest.sha256.get(name) for name in (STATE, ARRAYS)}
+        expected |= {self._segment_path(s.start, s.stop): s.sha256 for s in manifest.segments}
+        for path, digest in expected.items():
+            if checksum(path) != digest:
+                raise DamagedFile(f"{path} is damaged: its checksum has changed.")
+        return manifest.segments
+
+    def _rows(self) -> Iterator[tuple[int, Arrays]]:
+        for segment in self._segments:
+            yield segment.start, read_arrays(self._segment_path(segment.start, segment.stop))
+
+    def _segment_path(self, start: int, stop: int) -> Path:
+        return self._folder / SEGMENTS / f"{start}-{stop}.zst"

@@ -1,0 +1,86 @@
+"""Whole episodes of a fixed policy, for scores and pictures."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import TypeAlias
+
+import numpy as np
+
+from ..core.records import Arrays, concatenate
+from ..core.scores import Score
+from ..environments.batch import EnvironmentBatch
+from ..environments.sources import Source
+
+MAX_EPISODES = 1_000_000
+# For an environment with no time limit of its own.
+DEFAULT_CAP = 10_000
+
+# From a batch of observations to outputs that hold `action`.
+Decide: TypeAlias = Callable[[Arrays], Arrays]
+
+
+def step_cap(source: Source, setting: int | None, default: int = DEFAULT_CAP) -> int:
+    return setting or source.time_limit or default
+
+
+class Arena:
+    """Separate environments that play seeded episodes side by side, and share each call of the policy.
+
+    An episode depends on its seed alone, and all are played out, so short ones are not favoured.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._lanes: list[EnvironmentBatch] = []
+
+    def score(self, decide: Decide, seeds: Sequence[int], max_steps: int) -> Score:
+        width = min(len(seeds), self._source.lanes())
+        while len(self._lanes) < width:
+            self._lanes.append(self._source.open(1))
+        lanes = self._lanes[:width]
+        observations = [lane.reset([seed]) for lane, seed in zip(lanes, seeds, strict=False)]
+        episode_in = dict(enumerate(range(width)))
+        waiting = iter(range(width, len(seeds)))
+        returns, lengths, capped = [0.0] * len(seeds), [0] * len(seeds), 0
+        while episode_in:
+            # Idle lanes stay in the batch, so that a compiled policy sees one shape.
+            actions = decide(concatenate(observations))["action"]
+            for lane in episode_in:
+                lanes[lane].send(actions[lane : lane + 1])
+            for lane, episode in list(episode_in.items()):
+                step = lanes[lane].receive()
+                observations[lane] = step.observation
+                returns[episode] += step.reward.item()
+                lengths[episode] += 1
+                ended = step.terminated.item() or step.truncated.item()
+                if ended or lengths[episode] >= max_steps:
+                    capped += not ended
+                    del episode_in[lane]
+                    if (following := next(waiting, None)) is not None:
+                        episode_in[lane], observations[lane] = (
+                            following,
+                            lanes[lane].reset([seeds[following]]),
+                        )
+        return Score.of(returns, capped)
+
+    def close(self) -> None:
+        for lane in self._lanes:
+            lane.close()
+
+
+def film_episode(
+    source: Source, decide: Decide, seed: int, max_steps: int, stride: int = 1
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Every `stride`-th picture of an episode, with the return once its step is taken; none if it cannot draw."""
+    with closing(source.open_to_draw()) as environment:
+        observation, total = environment.reset([seed]), 0.0
+        for index in range(max_steps):
+            picture = environment.render() if index % stride == 0 else None
+            if index == 0 and picture is None:
+                return
+            step = environment.step(decide(observation)["action"])
+            observation, total = step.observation, total + step.reward.item()
+            if picture is not None:
+                yield picture, total
+            if step.ended.item():
+                return

@@ -1,0 +1,59 @@
+"""The loop of every agent that learns by acting: act, store, update."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..agents.base import Agent
+from ..core.schedules import Budget, Position, advance, share_used
+from ..environments.batch import EnvironmentBatch
+
+
+class Clock:
+    """Counts a run's steps and wall time against its budget, from `start`, which was at time `started`."""
+
+    def __init__(self, budget: Budget, start: Position, started: float) -> None:
+        self._budget, self._start, self._started = budget, start, started
+        self.position = start
+
+    def tick(self, steps: int = 0) -> Position:
+        seconds = self._start.seconds + time.monotonic() - self._started
+        self.position = advance(self._budget, self._start, self.position.steps + steps, seconds)
+        return self.position
+
+    @property
+    def used(self) -> float:
+        """The share of what was left at the start."""
+        return share_used(self._budget, self._start, self.position.steps, self.position.seconds)
+
+
+class Outcome(NamedTuple):
+    """Of one step of the batch: the metrics of any update, and the episodes that ended."""
+
+    metrics: dict[str, float]
+    returns: list[float]
+    lengths: list[int]
+
+
+def interact(agent: Agent, environments: EnvironmentBatch, seeds: Sequence[int], clock: Clock) -> Iterator[Outcome]:
+    """Steps for as long as the caller asks. At each yield nothing is in flight, so a checkpoint is whole."""
+    observation = environments.reset(seeds)
+    agent.replay.start(observation)
+    returns, lengths = np.zeros(environments.size), np.zeros(environments.size, np.int64)
+    while True:
+        action = agent.explore(observation, clock.position)
+        environments.send(action)
+        if agent.off_policy:
+            metrics = agent.learn(clock.position)
+        step = environments.receive()
+        agent.store(action, step)
+        clock.tick(environments.size)
+        if not agent.off_policy:
+            metrics = agent.learn(clock.position)
+        observation, ended = step.observation, step.ended
+        returns += step.reward
+        lengths += 1
+        yield Outcome(metrics, returns[ended].tolist(), lengths[ended].tolist())
+        returns[ended] = lengths[ended] = 0

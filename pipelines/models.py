@@ -1,0 +1,44 @@
+"""From what the user calls a model to its SavedModel."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import UserError, unknown
+from ..serving.model import Model
+from ..serving.versions import LOCAL, SHIPPED, served_models, served_version
+from .artifacts import read_weights
+from .runs import Run
+from .user_inputs import PathLike
+
+
+def find_model(model: PathLike) -> Path:
+    """A run folder, a SavedModel, a folder of versions, or a name in ./saved_models or among the shipped."""
+    path = Path(model)
+    if (run := Run(path)).exists():
+        for artifacts in run.finished_stages():
+            if artifacts.exporter.exists():
+                return artifacts.saved_model
+        raise UserError(f"The run {path} has no model yet. Finish it with: miai resume {path}")
+    if (path / "saved_model.pb").is_file():
+        return path
+    if (version := served_version(path)) is not None:
+        return version
+    named = served_models(SHIPPED) | served_models(LOCAL)
+    if str(model) in named:
+        return named[str(model)]
+    if path.exists():
+        raise UserError(f"{path} is not a run, a SavedModel or a folder of versions.")
+    raise unknown("model or folder", str(model), named)
+
+
+def load(model: PathLike) -> Model:
+    """Loads a model by its name or folder. `act` gives the action for one observation; `predict` takes batches."""
+    return Model(find_model(model))
+
+
+def weights_of(model: PathLike) -> list[np.ndarray]:
+    """A run's are read without TensorFlow."""
+    for artifacts in Run(Path(model)).finished_stages():
+        return read_weights(artifacts.weights)
+    return load(model).weights()

@@ -1,0 +1,76 @@
+"""What a run tells the user while it trains: progress, and TensorBoard's curves."""
+
+import statistics
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from .interact import Clock, Outcome
+    from .summaries import SummaryWriter
+
+PROGRESS_SECONDS = 0.5
+SUMMARY_SECONDS = 2.0
+RATE_WINDOW = 60
+
+
+@dataclass(frozen=True)
+class Progress:
+    steps: int
+    seconds: float
+    # From 0 to 1, of the budget that was left when this command started.
+    fraction: float
+    steps_per_second: float
+    seconds_left: float
+    # The mean of the latest training episodes, exploration included.
+    recent_score: float | None
+
+
+ProgressCallback: TypeAlias = Callable[[Progress], object]
+
+
+class Monitor:
+    def __init__(self, clock: "Clock", summaries: "SummaryWriter", callbacks: Sequence[ProgressCallback]) -> None:
+        self._clock, self._summaries, self._callbacks = clock, summaries, callbacks
+        self._logged = clock.tick()
+        # Rates come from the latest reports, so that compilation at the start soon drops out.
+        self._reports = deque([(clock.position, clock.used)], maxlen=RATE_WINDOW)
+        self._values: dict[str, list[float]] = defaultdict(list)
+
+    def record(self, outcome: "Outcome", recent_returns: list[float]) -> None:
+        for name, value in outcome.metrics.items():
+            self._values[name].append(value)
+        self._values["episode/return"] += outcome.returns
+        self._values["episode/length"] += outcome.lengths
+        seconds = self._clock.position.seconds
+        if seconds - self._reports[-1][0].seconds >= PROGRESS_SECONDS:
+            self.report(recent_returns)
+        if seconds - self._logged.seconds >= SUMMARY_SECONDS:
+            self.log()
+
+    def report(self, recent_returns: list[float]) -> None:
+        now, used = self._clock.position, self._clock.used
+        first, first_used = self._reports[0]
+        self._reports.append((now, used))
+        elapsed = max(now.seconds - first.seconds, 1e-9)
+        progress = Progress(
+            steps=now.steps,
+            seconds=now.seconds,
+            fraction=used,
+            steps_per_second=(now.steps - first.steps) / elapsed,
+            seconds_left=(1 - used) * elapsed / max(used - first_used, 1e-9),
+            recent_score=statistics.fmean(recent_returns) if recent_returns else None,
+        )
+        for callback in self._callbacks:
+            callback(progress)
+
+    def log(self) -> None:
+        """Writes the means since the last call."""
+        now, before = self._clock.position, self._logged
+        if now.steps > before.steps:
+            means = {name: statistics.fmean(values) for name, values in self._values.items() if values}
+            speed = (now.steps - before.steps) / max(now.seconds - before.seconds, 1e-9)
+            self._summaries.scalars(now.steps, means | {"speed/steps_per_second": speed})
+            self._values.clear()
+            self._logged = now

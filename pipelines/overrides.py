@@ -1,0 +1,75 @@
+"""The user's changes to a preset: a TOML file, `KEY=VALUE` pairs, or a mapping from Python."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UserError
+
+MAX_CONFIG_BYTES = 1_000_000
+
+# As Python spells them too: passed on as text, "False" would count as true.
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise UserError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, too large for a config file.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"The config file {path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and value):
+            raise UserError(f"--set takes KEY=VALUE, as in --set agent.discount=0.95, not {assignment!r}.")
+        parsed[key] = _parse_value(value)
+    return parsed
+
+
+def _parse_value(text: str) -> Any:
+    """A TOML value, a number as Python writes it, a list without its brackets, or else the text itself."""
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    for spelling in (text, f"[{text}]"):
+        try:
+            return tomllib.loads(f"value = {spelling}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            continue
+    try:
+        return float(text) if "." in text else text
+    except ValueError:
+        return text
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, key by key. A dotted key is a path."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, given in layer.items():
+            key, dot, rest = str(dotted).partition(".")
+            value = {rest: given} if dot else given
+            if isinstance(value, Mapping):
+                earlier = merged.get(key)
+                value = merge(earlier if isinstance(earlier, Mapping) else {}, value)
+            merged[key] = value
+    return merged
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat

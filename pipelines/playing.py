@@ -1,0 +1,94 @@
+"""`evaluate` and `watch`."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import UserError, unknown
+from ..core.files import staged
+from ..core.scores import Score
+from ..core.seeds import Purpose, seeds_for
+from ..environments.sources import Source
+from ..serving.cards import read_card
+from ..serving.model import Model
+from .animation import encode_gif, show_in_window
+from .episodes import MAX_EPISODES, Arena, film_episode, step_cap
+from .models import find_model
+from .overrides import flatten, merge
+from .results import Watched
+from .user_inputs import EnvLike, PathLike, check_writable, optional_module, reopen, whole_number
+
+# A GIF's frames are all in memory at once.
+GIF_STEPS, GIF_SIDE = 5_000, 600
+
+
+def evaluate(
+    model: PathLike,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    module: PathLike | None = None,
+) -> Score:
+    """Plays greedy episodes through the SavedModel: by default as many as the Evaluator did.
+
+    `settings` may hold `env.*`, `env_workers` and `evaluation.max_steps`.
+    """
+    seed = whole_number("seed", seed, 0)
+    episodes = None if episodes is None else whole_number("episodes", episodes, 1, MAX_EPISODES)
+    loaded, source, cap = _prepare(model, env, settings, module)
+    seeds = seeds_for(Purpose.SCORING, seed, episodes or loaded.card.config["evaluation"]["episodes"])
+    with closing(Arena(source)) as arena:
+        return arena.score(loaded.predict, seeds, cap)
+
+
+def watch(
+    model: PathLike,
+    *,
+    out: PathLike | None = None,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    module: PathLike | None = None,
+) -> Watched:
+    """Plays one episode in a window, or into the GIF `out`: the first that `evaluate` plays with this seed."""
+    (episode_seed,) = seeds_for(Purpose.SCORING, whole_number("seed", seed, 0), 1)
+    if out is not None:
+        if Path(out).suffix.lower() != ".gif" or Path(out).is_dir():
+            raise UserError(f"--out must name a file that ends in .gif, not {out}.")
+        check_writable(Path(out).parent)
+    loaded, source, cap = _prepare(model, env, settings, module)
+    watched = Watched(0.0, 0, None if out is None else str(out))
+
+    def pictures() -> Iterator[np.ndarray]:
+        for picture, watched.score in film_episode(source, loaded.predict, episode_seed, cap):
+            watched.steps += 1
+            yield picture
+
+    if out is None:
+        show_in_window(pictures(), source.frames_per_second, f"miai: {source.name}")
+    elif gif := encode_gif(itertools.islice(pictures(), GIF_STEPS), source.frames_per_second, GIF_SIDE):
+        with staged(Path(out)) as staging:
+            staging.write_bytes(gif)
+    if not watched.steps:
+        raise UserError(f'{source.name} cannot draw itself: it needs the render mode "rgb_array".')
+    return watched
+
+
+def _prepare(
+    model: PathLike, env: EnvLike | None, settings: Mapping[str, Any] | None, module: PathLike | None
+) -> tuple[Model, Source, int]:
+    path, given = find_model(model), merge(settings or {})
+    card, flat = read_card(path), flatten(given)
+    for key in flat:
+        if not key.startswith("env.") and key not in ("env_workers", "evaluation.max_steps"):
+            raise unknown("setting", key, ("env.KEY", "env_workers", "evaluation.max_steps"))
+    cap = flat.get("evaluation.max_steps", card.config["evaluation"]["max_steps"])
+    cap = None if cap is None else whole_number("evaluation.max_steps", cap, 1)
+    source = reopen(card.environment, card.task, env, given, optional_module(module))
+    return Model(path), source, step_cap(source, cap)

@@ -1,0 +1,56 @@
+"""What the commands return. With `--json` they print these."""
+
+from typing import Any
+
+import msgspec
+
+from ..core.schedules import Position
+from ..core.scores import Score
+from ..serving.cards import ModelCard
+from .artifacts import Blessing
+from .checkpoints import Evaluation
+from .runs import RunRecord
+
+
+class TrainResult(msgspec.Struct, kw_only=True):
+    run: str
+    # The SavedModel in the run folder. Under JAX there is none yet, and so no score.
+    model: str | None = None
+    steps: int
+    resumed_from: int
+    train_seconds: float
+    solved: bool
+    score: float | None = None
+    evaluation: Score | None = None
+    pushed: str | None = None
+    # Why the model was pushed, or was not.
+    reason: str
+
+
+class Watched(msgspec.Struct):
+    score: float
+    steps: int
+    out: str | None
+
+
+class ModelSummary(msgspec.Struct, tag="model", tag_field="kind"):
+    path: str
+    size_bytes: int
+    card: ModelCard
+
+
+class RunSummary(msgspec.Struct, tag="run", tag_field="kind"):
+    path: str
+    record: RunRecord
+    checkpoint: Position | None
+    evaluations: list[Evaluation]
+    model: str | None
+    evaluator: Blessing | None
+    infra_validator: Blessing | None
+    pushed: str | None
+
+
+class Catalog(msgspec.Struct):
+    algorithms: dict[str, dict[str, Any]]
+    shipped_models: dict[str, ModelSummary]
+    local_models: dict[str, ModelSummary]

@@ -1,0 +1,95 @@
+"""The run folder: its record, its lock, and where everything in it lives."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..core.errors import UserError
+from ..core.files import STAGING_PREFIX, Stored, numbered_folders, read_record, remove_staging, write_record
+from ..core.records import Task
+from ..core.schedules import Budget
+from ..serving.cards import EnvironmentRecord
+from .artifacts import Artifacts
+
+PACKAGES = ("miai", "tensorflow", "keras", "jax", "gymnasium", "ale-py", "numpy", "numba")
+
+
+class RunRecord(Stored, kw_only=True):
+    name: str
+    algorithm: str
+    environment: EnvironmentRecord
+    task: Task
+    preset: str
+    seed: int
+    budget: Budget
+    config: dict[str, Any]
+    command: str
+    versions: dict[str, str]
+    # None is ./saved_models, wherever the command runs, so that a run can move between machines.
+    push_to: str | None
+    module: str | None
+    user_network: bool
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = path / "checkpoints"
+        self.tensorboard = path / "tensorboard"
+        self.initial_weights = path / "initial_weights.zst"
+        self._record, self._lock = path / "run.json", path / ".lock"
+
+    def exists(self) -> bool:
+        return self._record.is_file()
+
+    def read(self) -> RunRecord:
+        if not self.exists():
+            raise UserError(f"{self.path} is not a run: it has no {self._record.name}.")
+        return read_record(self._record, RunRecord)
+
+    def write(self, record: RunRecord) -> None:
+        write_record(self._record, record)
+
+    def check_free(self) -> None:
+        if self.exists():
+            raise UserError(f"{self.path} already holds a run. Go on with `miai resume`, or choose another --out.")
+        # A start that was killed before it wrote the record leaves only these.
+        ours = (self._lock.name, self.initial_weights.name, STAGING_PREFIX)
+        if self.path.is_file() or any(not entry.name.startswith(ours) for entry in self.path.glob("*")):
+            raise UserError(f"{self.path} is not an empty folder. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock however its process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._lock)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"Another process is using {self.path}. Wait for it, or stop it.") from None
+        try:
+            remove_staging(self.path)
+            yield
+        finally:
+            lock.release()
+
+    def artifacts_at(self, steps: int) -> Artifacts:
+        return Artifacts(self.path / "artifacts" / str(steps))
+
+    def finished_stages(self) -> list[Artifacts]:
+        """One for each time that the Trainer finished, the latest first."""
+        stages = [Artifacts(folder) for folder in reversed(numbered_folders(self.path / "artifacts"))]
+        return [stage for stage in stages if stage.trainer.exists()]

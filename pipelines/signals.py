@@ -1,0 +1,34 @@
+"""Ctrl-C and SIGTERM, held back until the Trainer can checkpoint."""
+
+import signal
+import threading
+from types import FrameType
+from typing import Any
+
+from ..core.errors import Interrupted
+
+
+class StopRequest:
+    """Within this context, a first signal is only noted. A second one acts as it did before."""
+
+    def __init__(self) -> None:
+        self._signal: int | None = None
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> "StopRequest":
+        # Python lets only the main thread set handlers.
+        if threading.current_thread() is threading.main_thread():
+            self._previous = {n: signal.signal(n, self._note) for n in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def check(self) -> None:
+        if self._signal is not None:
+            raise Interrupted(self._signal)
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        self._signal = number
+        self.__exit__()

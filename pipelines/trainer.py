@@ -1,0 +1,222 @@
+"""The Trainer: runs an agent through its budget, and publishes its best weights."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+
+import keras
+import numpy as np
+
+from ..agents.base import Context
+from ..agents.placement import place
+from ..core.errors import Interrupted, NotFinite, UserError
+from ..core.records import Arrays, numbered, under_prefix, with_prefix
+from ..core.seeds import Purpose, seeds_for
+from ..core.user_module import describe_failure
+from ..networks.torsos import NetworkBuilder
+from .animation import encode_gif
+from .artifacts import Artifacts, Trained, read_weights, write_weights
+from .checkpoints import Checkpoints, Evaluation, TrainingState
+from .episodes import Arena, film_episode, step_cap
+from .interact import Clock, interact
+from .job import Job
+from .monitor import Monitor, ProgressCallback
+from .overrides import flatten
+from .runs import Run
+from .signals import StopRequest
+from .summaries import SummaryWriter
+
+log = logging.getLogger("miai")
+
+VARIABLES, BEST = "variables/", "best/"
+RECENT_EPISODES = 20
+# Checkpoints and periodic evaluations are spaced out to stay within these shares of the run.
+CHECKPOINT_SHARE, LONGEST_CHECKPOINT_GAP = 0.02, 600.0
+EVALUATION_GAP_SHARE = 0.04
+PERIODIC_CAP = 2_000
+ANIMATION_STEPS, ANIMATION_STRIDE, ANIMATION_SIDE = 400, 4, 300
+
+
+class Trainer:
+    """Building one checks everything that can be checked, and writes nothing."""
+
+    def __init__(self, job: Job) -> None:
+        self._started = time.monotonic()
+        self._job, config, task = job, job.config, job.source.task
+        self._placement = place(config.hardware, task, config.network, job.source.workers)
+        network_seed, agent_seed = seeds_for(Purpose.AGENT, job.record.seed, 2)
+        keras.utils.set_random_seed(network_seed)
+        self._rng = np.random.default_rng(agent_seed)
+        networks = NetworkBuilder(task, config.network, job.user_network, self._placement.bfloat16)
+        context = Context(task, networks, config.optimizer, config.num_envs, self._placement.xla, self._rng)
+        self.agent = job.agent_type(context, config.agent)
+        self.state = TrainingState()
+        self.resumed_from = 0
+        self._best_weights: list[np.ndarray] = []
+        self._stop = StopRequest()
+
+    def check_fits(self, weights: list[np.ndarray]) -> None:
+        given, needed = ([tuple(w.shape) for w in each] for each in (weights, self.agent.policy.network.weights))
+        if given != needed:
+            raise UserError(
+                f"The weights to start from have the shapes {given}, but this network has {needed}. "
+                "Use the algorithm and network settings that `miai inspect` shows for that model."
+            )
+
+    def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
+        record = self._job.record
+        checkpoints = self._restore(run)
+        clock = Clock(record.budget, self.state.position, self._started)
+        with (
+            self._stop,
+            closing(Arena(self._job.source)) as arena,
+            closing(SummaryWriter(run.tensorboard, self.resumed_from)) as summaries,
+        ):
+            chosen = {"hardware": asdict(self._placement)}
+            identity = {
+                "algorithm": record.algorithm,
+                "environment": record.environment.name,
+                "seed": record.seed,
+            }
+            summaries.hyperparameters(flatten(identity | record.config | chosen))
+            try:
+                if clock.used < 1 and not self._solved():
+                    self._learn(clock, arena, checkpoints, summaries, callbacks)
+                if self._last_evaluated() != clock.position.steps:
+                    self._evaluate(clock, arena, summaries)
+            except Interrupted:
+                self._checkpoint(clock, checkpoints)
+                raise
+            self._checkpoint(clock, checkpoints)
+            self._film(clock.position.steps, summaries)
+            self._stop.check()
+        return self._publish(run)
+
+    def _learn(
+        self,
+        clock: Clock,
+        arena: Arena,
+        checkpoints: Checkpoints,
+        summaries: SummaryWriter,
+        callbacks: Sequence[ProgressCallback],
+    ) -> None:
+        config, state = self._job.config, self.state
+        seeds = seeds_for(Purpose.TRAINING, self._job.record.seed, config.num_envs, offset=self.resumed_from)
+        checkpoint_due = clock.position.seconds + config.checkpoint_seconds
+        with closing(self._job.source.open(config.num_envs)) as environments:
+            monitor = Monitor(clock, summaries, callbacks)
+            for outcome in interact(self.agent, environments, seeds, clock):
+                state.updates += bool(outcome.metrics)
+                state.episodes += len(outcome.returns)
+                state.recent_returns = (state.recent_returns + outcome.returns)[-RECENT_EPISODES:]
+                monitor.record(outcome, state.recent_returns)
+                self._stop.check()
+                if clock.used == 1:
+                    break
+                if clock.position.seconds >= checkpoint_due:
+                    began = clock.tick().seconds
+                    self._checkpoint(clock, checkpoints)
+                    affordable = min((clock.tick().seconds - began) / CHECKPOINT_SHARE, LONGEST_CHECKPOINT_GAP)
+                    checkpoint_due = began + max(config.checkpoint_seconds, affordable)
+                if self._evaluation_is_due(clock.position.steps):
+                    self._evaluate(clock, arena, summaries)
+                    if self._solved():
+                        break
+            monitor.log()
+            monitor.report(state.recent_returns)
+
+    def _last_evaluated(self) -> int | None:
+        return self.state.evaluations[-1].steps if self.state.evaluations else None
+
+    def _evaluation_is_due(self, steps: int) -> bool:
+        # By steps and never by the clock, so that a seed gives one result.
+        last = self._last_evaluated() or 0
+        return steps - last >= max(self._job.config.evaluation.every, EVALUATION_GAP_SHARE * last)
+
+    def _solved(self) -> bool:
+        solved = sum(evaluation.solved for evaluation in self.state.evaluations)
+        return self._job.record.budget.stop_when_solved and solved >= self._job.config.evaluation.solved_evaluations
+
+    def _decide(self, observation: Arrays) -> Arrays:
+        self._stop.check()
+        return self.agent.decide(observation)
+
+    def _evaluate(self, clock: Clock, arena: Arena, summaries: SummaryWriter) -> None:
+        settings, source, steps = self._job.config.evaluation, self._job.source, clock.position.steps
+        network = self.agent.policy.network
+        weights = _finite(network.get_weights())
+        seeds = seeds_for(Purpose.SELECTION, self._job.record.seed, settings.periodic_episodes)
+        cap = step_cap(source, settings.periodic_max_steps or settings.max_steps, PERIODIC_CAP)
+        score = arena.score(self._decide, seeds, cap)
+        goal = source.solved_score if settings.solved_score is None else settings.solved_score
+        solved = goal is not None and (score.interval or [score.mean])[0] >= goal
+        self.state.evaluations.append(Evaluation(steps, score.mean, solved))
+        if self.state.best() is self.state.evaluations[-1]:
+            self._best_weights = weights
+        summaries.scalars(steps, {"evaluation/return": score.mean})
+        # Numbered, because the names that Keras makes up depend on what else the process has built.
+        tags = (f"weights/{index:02}_{variable.name}" for index, variable in enumerate(network.weights))
+        summaries.histograms(steps, dict(zip(tags, weights, strict=True)))
+
+    def _checkpoint(self, clock: Clock, checkpoints: Checkpoints) -> None:
+        self.state.position, self.state.random_state = clock.tick(), dict(self._rng.bit_generator.state)
+        values = _finite([np.asarray(variable.numpy()) for variable in self.agent.variables])
+        arrays = with_prefix(VARIABLES, numbered(values)) | with_prefix(BEST, numbered(self._best_weights))
+        checkpoints.save(self.state, arrays, self.agent.replay)
+
+    def _restore(self, run: Run) -> Checkpoints:
+        checkpoints = Checkpoints(run.checkpoints)
+        if (loaded := checkpoints.load(self.agent.replay)) is None:
+            if run.initial_weights.is_file():
+                self.agent.start_from(read_weights(run.initial_weights))
+            return checkpoints
+        self.state, arrays = loaded
+        values = list(under_prefix(VARIABLES, arrays).values())
+        if [value.shape for value in values] != [tuple(variable.shape) for variable in self.agent.variables]:
+            raise UserError("The network differs from the checkpoint's. Resume with the one that the run began with.")
+        for variable, value in zip(self.agent.variables, values, strict=True):
+            variable.assign(value)
+        self._best_weights = list(under_prefix(BEST, arrays).values())
+        self._rng.bit_generator.state = self.state.random_state
+        self.resumed_from = self.state.position.steps
+        for problem in checkpoints.skipped:
+            log.warning("%s Going on from the checkpoint at step %d.", problem, self.resumed_from)
+        return checkpoints
+
+    def _film(self, steps: int, summaries: SummaryWriter) -> None:
+        """Shows the chosen weights, which replace the latest ones; those are in the checkpoint."""
+        source = self._job.source
+        self.agent.policy.network.set_weights(self._best_weights)
+        (seed,) = seeds_for(Purpose.SELECTION, self._job.record.seed, 1)
+        film = film_episode(source, self._decide, seed, ANIMATION_STEPS, ANIMATION_STRIDE)
+        try:
+            gif = encode_gif((p for p, _ in film), source.frames_per_second / ANIMATION_STRIDE, ANIMATION_SIDE)
+        except Exception as error:
+            # A renderer that needs a screen or a missing package must not cost the user the model.
+            log.warning("TensorBoard gets no animation, as drawing failed: %s", describe_failure(error))
+        else:
+            if gif is not None:
+                summaries.animation(steps, "evaluation/episode", gif)
+
+    def _publish(self, run: Run) -> Artifacts:
+        state, best = self.state, self.state.best()
+        assert best is not None
+        artifacts = run.artifacts_at(state.position.steps)
+        write_weights(artifacts.weights, self._best_weights)
+        artifacts.trainer.publish(
+            Trained(
+                position=state.position,
+                solved=self._solved(),
+                updates=state.updates,
+                chosen_at_step=best.steps,
+            )
+        )
+        return artifacts
+
+
+def _finite(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise NotFinite("The weights became NaN or infinite. Lower optimizer.learning_rate.")
+    return arrays

@@ -1,0 +1,199 @@
+"""`train` and `resume`."""
+
+import json
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from ..core.errors import UserError
+from ..core.schedules import Budget
+from ..serving import versions
+from ..serving.cards import EnvironmentRecord
+from .algorithms import check_fit, find_algorithm
+from .artifacts import write_weights
+from .models import weights_of
+from .monitor import ProgressCallback
+from .overrides import flatten, merge, read_config_file
+from .results import TrainResult
+from .runs import Run, RunRecord, installed_versions
+from .user_inputs import (
+    EnvLike,
+    PathLike,
+    check_writable,
+    given_budget,
+    open_named,
+    optional_module,
+    reopen,
+    whole_number,
+)
+
+
+def train(
+    algorithm: str,
+    env: EnvLike,
+    *,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    steps: float | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    init: PathLike | None = None,
+    out: PathLike | None = None,
+    push_to: PathLike | None = None,
+    name: str | None = None,
+    module: PathLike | None = None,
+    network: Callable[[Any], Any] | None = None,
+    on_progress: ProgressCallback | None = None,
+) -> TrainResult:
+    """Trains an agent, exports and scores its best policy, and pushes it unless a better one is served.
+
+    `env` is a Gymnasium id or a function that makes one environment. `settings`, with dotted or nested
+    keys, override the `config` file, which overrides the preset. `network` takes the encoded observation's
+    shape and returns a new Keras model, to stand in for the built-in torso.
+    """
+    chosen = find_algorithm(algorithm)
+    budget, seed = given_budget(steps, minutes), whole_number("seed", seed, 0)
+    overrides = merge(read_config_file(Path(config)) if config else {}, settings or {})
+    user_module = optional_module(module)
+    source = open_named(env, overrides, user_module)
+    check_fit(algorithm, source.task, source.name)
+    preset_name = source.task.family if preset is None or preset == "default" else preset
+    merged = merge(chosen.preset(preset_name), overrides)
+    _check_storable(merged.get("env", {}))
+    default_name = re.sub(r"[^a-z0-9._]+", "-", f"{algorithm}-{source.name}".lower())
+    model_name = versions.check_name(default_name if name is None else name)
+    run = Run(Path(out) if out is not None else _new_run_folder(model_name))
+    run.check_free()
+    check_writable(run.path)
+    check_writable(Path(push_to or versions.LOCAL) / model_name)
+
+    # TensorFlow takes seconds to import, so every check that can do without it is above.
+    from .config import build_config
+    from .job import Job
+    from .runner import run_pipeline
+    from .trainer import Trainer
+
+    resolved = build_config(chosen.agent_type(), merged)
+    module_name = Path(module).name if module is not None else None
+    wrapped_by = module_name if hasattr(user_module, "wrap_environment") else None
+    network = _user_network(network, user_module)
+    options: dict[str, Any] = {"preset": preset, "steps": budget and budget.steps, "minutes": minutes, "seed": seed}
+    options |= {"init": init and Path(init).name, "name": name, "module": module_name}
+    record = RunRecord(
+        name=model_name,
+        algorithm=algorithm,
+        environment=EnvironmentRecord(source.name, resolved.env, callable(env), wrapped_by),
+        task=source.task,
+        preset=preset_name,
+        seed=seed,
+        budget=budget or Budget(resolved.steps, stop_when_solved="steps" not in overrides),
+        config=msgspec.to_builtins(resolved),
+        command=_command(algorithm, source.name, overrides, options),
+        versions=installed_versions(),
+        push_to=_absolute(push_to),
+        module=module_name,
+        user_network=network is not None,
+    )
+    job = Job(record, resolved, chosen.agent_type(), source, network)
+    trainer = Trainer(job)
+    if init is not None:
+        trainer.check_fits(initial_weights := weights_of(init))
+    with run.locked():
+        run.check_free()
+        run.initial_weights.unlink(missing_ok=True)
+        if init is not None:
+            write_weights(run.initial_weights, initial_weights)
+        run.write(record)
+        return run_pipeline(job, run, _callbacks(on_progress, user_module), trainer)
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: float | None = None,
+    minutes: float | None = None,
+    push_to: PathLike | None = None,
+    module: PathLike | None = None,
+    env: EnvLike | None = None,
+    network: Callable[[Any], Any] | None = None,
+    on_progress: ProgressCallback | None = None,
+) -> TrainResult:
+    """Goes on from a run's last checkpoint. `steps` and `minutes` are totals, and replace its budget.
+
+    A run stores no code: pass the `module`, the factory (`env`) and the `network` that it began with.
+    """
+    folder, budget = Run(Path(run)), given_budget(steps, minutes)
+    record = folder.read()
+    if record.module is not None and module is None:
+        raise UserError(f"This run began with a module, which only you may name. Add --module {record.module}")
+    with folder.locked():
+        user_module = optional_module(module)
+        network = _user_network(network, user_module)
+        if record.user_network != (network is not None):
+            began = "your own network: pass it again" if record.user_network else "a built-in network: pass none"
+            raise UserError(f"This run began with {began}.")
+        source = reopen(record.environment, record.task, env, record.config, user_module)
+        record.push_to = _absolute(push_to) or record.push_to
+        if budget is not None and budget != record.budget:
+            record.budget = budget
+            totals = _options({"steps": budget.steps, "minutes": budget.minutes})
+            record.command += f" && {shlex.join(['miai', 'resume', 'RUN', *totals])}"
+
+        from .config import build_config
+        from .job import Job
+        from .runner import run_pipeline
+
+        agent_type = find_algorithm(record.algorithm).agent_type()
+        job = Job(record, build_config(agent_type, record.config), agent_type, source, network)
+        if record != folder.read():
+            folder.write(record)
+        return run_pipeline(job, folder, _callbacks(on_progress, user_module), None)
+
+
+def _check_storable(options: Mapping[str, Any]) -> None:
+    """A resumed run must get the very arguments that the first one did."""
+    for key, value in options.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"env.{key} cannot be stored with the run ({error}). Give it in a function that makes the "
+                "environment, or in a registration."
+            ) from error
+
+
+def _new_run_folder(name: str) -> Path:
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+
+
+def _absolute(path: PathLike | None) -> str | None:
+    return None if path is None else str(Path(path).resolve())
+
+
+def _user_network(given: Callable[[Any], Any] | None, module: ModuleType | None) -> Callable[[Any], Any] | None:
+    return getattr(module, "build_network", None) if given is None else given
+
+
+def _callbacks(given: ProgressCallback | None, module: ModuleType | None) -> list[ProgressCallback]:
+    return [callback for callback in (given, getattr(module, "on_progress", None)) if callback is not None]
+
+
+def _options(options: Mapping[str, Any]) -> list[str]:
+    words = {key: f"{v:g}" if isinstance(v, float) else str(v) for key, v in options.items() if v is not None}
+    return [word for key, value in words.items() for word in (f"--{key}", value)]
+
+
+def _command(algorithm: str, env: str, overrides: Mapping[str, Any], options: Mapping[str, Any]) -> str:
+    """The command that repeats a run, without the folders of the machine that it ran on."""
+    words = ["miai", "train", algorithm, env, *_options(options)]
+    for key, value in flatten(overrides).items():
+        words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+    return shlex.join(words)

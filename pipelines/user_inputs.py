@@ -1,0 +1,89 @@
+"""Checks on what users pass to the commands, and the code that they name."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from ..core.errors import UserError
+from ..core.records import Task
+from ..core.schedules import Budget
+from ..core.user_module import load_module
+from ..environments.gymnasium_batch import Environment
+from ..environments.sources import Source, find_source
+from ..serving.cards import EnvironmentRecord
+
+PathLike: TypeAlias = str | os.PathLike[str]
+# A Gymnasium id, or a function that makes one environment.
+EnvLike: TypeAlias = str | Callable[..., Environment]
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**62) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or not least <= int(value) <= most:
+        limits = f"from {least} to {most:,}" if most < 2**62 else f"of {least} or more, below 2^62"
+        raise UserError(f"{name} must be a whole number {limits}, not {value!r}.")
+    return int(value)
+
+
+def given_budget(steps: float | None, minutes: float | None) -> Budget | None:
+    if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+        raise UserError(f"minutes must be a number above 0, not {minutes!r}.")
+    if steps is None and minutes is None:
+        return None
+    return Budget(None if steps is None else whole_number("steps", steps, 1), minutes and float(minutes))
+
+
+def check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise UserError(f"Nothing can be written to {folder}: {existing} is not a folder that you may write in.")
+
+
+def optional_module(module: PathLike | None) -> ModuleType | None:
+    return None if module is None else load_module(os.fspath(module))
+
+
+def open_named(env: EnvLike, settings: Mapping[str, Any], module: ModuleType | None) -> Source:
+    """The environment that the user named in this command, with the `env` and `env_workers` settings."""
+    if isinstance(env, str) and ":" in env:
+        # Gymnasium's "package:Id-v0".
+        package, _, env = env.rpartition(":")
+        load_module(package)
+    return _open(env, settings, module)
+
+
+def reopen(
+    recorded: EnvironmentRecord,
+    task: Task,
+    env: EnvLike | None,
+    settings: Mapping[str, Any],
+    module: ModuleType | None,
+) -> Source:
+    """The environment of a run or a model, or `env` in its place. A recorded name never causes an import."""
+    if env is None and recorded.from_factory:
+        raise UserError(f"{recorded.name} was made by a Python function. Pass it, or an id, as `env`.")
+    if env is None and recorded.wrapped_by and not hasattr(module, "wrap_environment"):
+        raise UserError(f"{recorded.name} was wrapped in training. Add --module {recorded.wrapped_by}")
+    if env is None or env == recorded.name or (callable(env) and recorded.from_factory):
+        settings = {**settings, "env": {**recorded.options, **_options(settings)}}
+    source = _open(recorded.name, settings, module) if env is None else open_named(env, settings, module)
+    if not source.task.fits(task):
+        raise UserError(f"The spaces differ. Training had: {task}. {source.name} has: {source.task}.")
+    return source
+
+
+def _options(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    options = settings.get("env", {})
+    if not isinstance(options, Mapping):
+        raise UserError(f"The setting env holds the environment's arguments, as env.KEY=VALUE, not {options!r}.")
+    return options
+
+
+def _open(env: EnvLike, settings: Mapping[str, Any], module: ModuleType | None) -> Source:
+    workers = settings.get("env_workers")
+    workers = None if workers is None else whole_number("env_workers", workers, 0, 1024)
+    return find_source(env, _options(settings), module, workers)

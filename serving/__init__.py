@@ -1,0 +1,1 @@
+"""SavedModels: their cards, export, loading and versioned folders."""
