@@ -78,7 +78,7 @@ class Reinforce(Agent):
 
     def update(self, steps: Arrays, finals: Arrays, rate: float) -> dict[str, float]:
         returns, advantages = self.returns_and_advantages(steps, finals)
-        size = np.sqrt(np.mean(np.square(advantages))) + 1e-8
+        size = float(np.sqrt(np.mean(np.square(advantages, dtype=np.float64)))) + 1e-8
         total: Arrays = {}
         for chunk in self._chunks(steps | {"return": returns, "advantage": advantages / size}):
             total = {name: total.get(name, 0) + part for name, part in self._gradients(chunk).items()}

@@ -19,8 +19,6 @@ def core_count() -> int:
 def limit_threads(count: int) -> None:
     """Sets TensorFlow's threads, unless the user has. It reads them once, when it first runs."""
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(count))
-    # Negative runs operations in the calling thread, which saves waking another for each call.
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
 
 
 def available_memory() -> int:

@@ -18,7 +18,7 @@ class Architecture(NamedTuple):
 ARCHITECTURES = {
     "nature": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512, False),  # Mnih et al. 2015
     "small": Architecture(((16, 8, 4), (32, 4, 2)), 256, True),  # Mnih et al. 2013
-    "slim": Architecture(((16, 4, 4), (32, 3, 2), (32, 3, 2)), 256, True),
+    "slim": Architecture(((16, 4, 4), (32, 3, 2), (32, 4, 2)), 256, True),
     "grid": Architecture(((16, 3, 1), (32, 3, 2)), 128, True),
 }
 
@@ -52,7 +52,7 @@ class PixelConvolution(keras.layers.Conv2D):
 
 def choose_architecture(name: str, image: Tensor) -> Architecture:
     side = min(image.shape[1:3])
-    architecture = ARCHITECTURES[("slim" if side >= 40 else "grid") if name == "auto" else name]
+    architecture = ARCHITECTURES[("slim" if side >= 44 else "grid") if name == "auto" else name]
     for _, size, stride in architecture.convolutions:
         side = (side - size) // stride + 1
     if side < 1:

@@ -1,0 +1,53 @@
+"""Stable-Baselines3's side of throughput.py, run by its own interpreter: CASE ENVS THREADS SECONDS."""
+
+import json
+import sys
+import time
+
+import ale_py
+import gymnasium
+import torch
+from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack
+
+
+class Stopwatch(BaseCallback):
+    """Times whole rounds of acting and learning, from the end of the warm-up."""
+
+    def __init__(self, warm_up, seconds):
+        super().__init__()
+        self.warm_up, self.seconds, self.marks = warm_up, seconds, []
+
+    def _on_rollout_start(self):
+        if self.num_timesteps >= self.warm_up:
+            self.marks.append((self.num_timesteps, time.monotonic()))
+
+    def _on_step(self):
+        return not self.marks or self.marks[-1][1] - self.marks[0][1] < self.seconds
+
+
+def pong(envs):
+    gymnasium.register_envs(ale_py)
+    games = VecFrameStack(make_atari_env("PongNoFrameskip-v4", envs, seed=0), 4)
+    # Its train_freq counts steps of the whole batch of environments.
+    cadence = {"train_freq": max(1, 4 // envs), "gradient_steps": max(1, envs // 4), "target_update_interval": 1000}
+    return DQN("CnnPolicy", games, 1e-4, 20_000, 200, 32, exploration_fraction=1e-6, **cadence), 400
+
+
+def cartpole(envs):
+    cadence = {"train_freq": 256 // envs, "gradient_steps": 128, "target_update_interval": 10}
+    shape = {"policy_kwargs": {"net_arch": [256, 256]}, "exploration_fraction": 1e-6, "exploration_final_eps": 0.04}
+    return DQN(
+        "MlpPolicy", make_vec_env("CartPole-v1", envs, seed=0), 2.3e-3, 100_000, 1000, 64, **cadence, **shape
+    ), 2000
+
+
+case, envs, threads, seconds = sys.argv[1], *map(int, sys.argv[2:])
+torch.set_num_threads(threads)
+model, warm_up = {"pong": pong, "cartpole": cartpole}[case](envs)
+watch = Stopwatch(warm_up, seconds)
+model.learn(10**9, callback=watch)
+(first_steps, first_time), (last_steps, last_time) = watch.marks[0], watch.marks[-1]
+print(json.dumps({"rate": (last_steps - first_steps) / (last_time - first_time), "device": str(model.device)}))

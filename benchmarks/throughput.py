@@ -1,0 +1,89 @@
+"""DQN's steps/s beside Stable-Baselines3's, with equal networks, batch sizes and updates per step.
+
+Both are timed while they act and learn, after warming up. The peer gets the best of one and 16
+environments, and of one thread and all cores. Both use a GPU if they find one.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+
+from common import HERE, peer_python, run_json
+
+from miai.core.hardware import core_count
+
+PLAIN_DQN = {
+    "num_envs": 16,
+    "agent": {"double": False, "dueling": False, "n_steps": 1, "prioritized": False, "exploration_fraction": 0.0},
+    "optimizer.clip_norm": 10.0,
+    "evaluation": {"every": 10**9},
+}
+# RL Zoo's settings, but for a smaller Atari replay.
+CASES = {
+    "pong": (
+        "PongNoFrameskip-v4",
+        {"batch_size": 32, "update_every": 4, "updates": 1, "target_update_every": 1000, "learning_starts": 200},
+        {"agent.replay_size": 20_000, "network.cnn": "nature", "network.contrast": 1, "optimizer.learning_rate": 1e-4},
+    ),
+    "cartpole": (
+        "CartPole-v1",
+        {"batch_size": 64, "update_every": 256, "updates": 128, "target_update_every": 10, "learning_starts": 1000},
+        {"network.hidden": [256, 256], "network.standardize": False, "network.layer_norm": False}
+        | {"optimizer.learning_rate": 2.3e-3},
+    ),
+}
+WARM_UP_REPORTS = 4
+
+
+class Timed(Exception):
+    pass
+
+
+def time_miai(case, precision, seconds):
+    """Through `miai.train`, so with its logging and checkpoints."""
+    import miai
+
+    env, agent, others = CASES[case]
+    settings = PLAIN_DQN | {f"agent.{key}": value for key, value in agent.items()} | others
+    if precision == "float32":
+        settings["hardware.bfloat16"] = False
+    reports = []
+
+    def watch(progress):
+        reports.append(progress)
+        if len(reports) > WARM_UP_REPORTS and progress.seconds - reports[WARM_UP_REPORTS].seconds >= seconds:
+            raise Timed
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            miai.train("dqn", env, settings=settings, steps=10**9, out=f"{folder}/run", on_progress=watch)
+        except Timed:
+            first, last = reports[WARM_UP_REPORTS], reports[-1]
+            print(json.dumps({"rate": (last.steps - first.steps) / (last.seconds - first.seconds)}))
+
+
+def compare(case, seconds):
+    peer = [peer_python("stable-baselines3"), HERE / "peers" / "stable_baselines3_dqn.py", case]
+    rates = []
+    for envs in (1, 16):
+        for threads in sorted({1, core_count()}):
+            result = run_json([*peer, envs, threads, seconds])
+            rates.append(result["rate"])
+            print(f"{case}: Stable-Baselines3, {envs} envs, {threads} threads, {result['device']}: {rates[-1]:,.0f}/s")
+    for precision in ("default", "float32") if case == "pong" else ("default",):
+        rate = run_json([sys.executable, __file__, case, "--seconds", seconds, "--only-miai", precision])["rate"]
+        print(f"{case}: miai, {precision} precision: {rate:,.0f}/s, {rate / max(rates):.2f}× the peer's best")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=CASES)
+    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--only-miai", choices=["default", "float32"])
+    options = parser.parse_args()
+    for name in options.cases:
+        if options.only_miai:
+            time_miai(name, options.only_miai, options.seconds)
+        else:
+            compare(name, options.seconds)

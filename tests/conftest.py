@@ -1,0 +1,34 @@
+import pytest
+import tasks  # noqa: F401  Registers the tests' environments.
+from hypothesis import settings
+
+from miai.core.hardware import limit_threads
+from miai.core.quiet import set_framework_defaults
+
+set_framework_defaults()
+limit_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_validator_process(monkeypatch):
+    """Checks the export in this process, which saves starting TensorFlow again in tests of other things."""
+    from contextlib import contextmanager
+
+    from miai.pipelines import runner
+    from miai.pipelines.artifacts import Blessing
+    from miai.serving.probe import check_answers
+
+    @contextmanager
+    def validating(artifacts):
+        yield
+        check_answers(artifacts.saved_model, artifacts.probe)
+        artifacts.infra_validator.publish(Blessing(blessed=True, reason="checked in the test's process"))
+
+    monkeypatch.setattr(runner, "validating", validating)

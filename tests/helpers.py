@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tasks
+
+import miai
+from miai.agents.base import Context
+from miai.core.schedules import Budget, Position
+from miai.environments.sources import find_source
+from miai.networks.optimizers import OptimizerSettings
+from miai.networks.torsos import NetworkBuilder, NetworkSettings
+from miai.pipelines.interact import Clock, interact
+
+ROOT = Path(__file__).resolve().parents[1]
+TASKS = tasks.__file__
+
+QUICK = {"network.hidden": [16], "evaluation": {"episodes": 4, "periodic_episodes": 2, "every": 1000}, "num_envs": 4}
+QUICK_AGENT = {
+    "dqn": {"learning_starts": 64, "batch_size": 16, "updates": 2, "update_every": 16, "replay_size": 2000},
+    "reinforce": {"episodes_per_update": 4, "chunk_size": 64},
+}
+
+
+def quick_train(algorithm="dqn", env="CartPole-v1", settings=None, steps=400, **options):
+    from miai.pipelines.overrides import merge
+
+    settings = merge(QUICK, {"agent": QUICK_AGENT[algorithm]}, settings or {})
+    return miai.train(algorithm, env, settings=settings, steps=steps, **options)
+
+
+def quick_arguments(algorithm="dqn"):
+    from miai.pipelines.overrides import flatten
+
+    settings = flatten(QUICK | {"agent": QUICK_AGENT[algorithm]})
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "miai", *map(str, arguments)]
+
+
+def run_cli(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=300, **options)
+
+
+def make_agent(agent_type, source, *, network=None, optimizer=None, user_network=None, envs=4, xla=True, **settings):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    networks = NetworkBuilder(source.task, NetworkSettings(**(network or {"hidden": (32,)})), user_network)
+    context = Context(source.task, networks, OptimizerSettings(**optimizer or {}), envs, xla, np.random.default_rng(0))
+    return agent_type(context, agent_type.settings_type(**settings))
+
+
+def learn(agent_type, env, steps, options=None, **arguments):
+    """An agent after `steps` of the real loop, without the pipeline around it."""
+    source = find_source(env, options, workers=0)
+    agent = make_agent(agent_type, source, **arguments)
+    size = agent.context.num_envs
+    clock = Clock(Budget(steps), Position(), 0.0)
+    for _ in interact(agent, source.open(size), list(range(size)), clock):
+        if clock.used == 1:
+            return agent
+    raise AssertionError("the loop ended by itself")
