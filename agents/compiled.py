@@ -51,14 +51,7 @@ class TensorFlowCompiler(Compiler):
     def compile(self, function: Function) -> Callable[[Arrays], Arrays]:
         graphs: dict[tuple[Any, ...], Any] = {}
 
-        # On a CPU, operations then run in the calling thread, which saves waking others for each call.
-        executor = None if has_gpu() else "SINGLE_THREADED_EXECUTOR"
-
         def call(arrays: Arrays) -> Arrays:
-            with tf.experimental.function_executor_type(executor):
-                return run(arrays)
-
-        def run(arrays: Arrays) -> Arrays:
             # A concrete function with flat arguments skips two thirds of tf.function's cost a call.
             key = tuple((name, array.shape, array.dtype) for name, array in arrays.items())
             tensors = [self._tensor(array) for array in arrays.values()]

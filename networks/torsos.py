@@ -22,7 +22,7 @@ class NetworkSettings(Settings, frozen=True):
     activation: Literal["relu", "tanh", "logistic"] = "relu"
     layer_norm: bool | None = None
     standardize: bool = True
-    contrast: Positive = 4.0
+    contrast: Positive = 8.0
 
 
 class NetworkBuilder:
