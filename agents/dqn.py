@@ -28,6 +28,8 @@ from .policies import GreedyPolicy, run_network, sample_softmax
 from .prioritized_replay import PrioritizedReplay
 from .replay import NEXT, UniformReplay
 
+GREEDY = -1
+
 
 class DqnSettings(AgentSettings, frozen=True):
     """Periods count environment steps, summed over the batch of environments."""
@@ -49,6 +51,7 @@ class DqnSettings(AgentSettings, frozen=True):
     exploration_fraction: Fraction = 0.1
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.02
+    random_action_steps: Count = 1
     temperature_start: Positive = 1.0
     temperature_end: Positive = 0.05
 
@@ -71,6 +74,7 @@ class Dqn(Agent):
             self.replay = PrioritizedReplay(*shape, context.rng, settings.priority_exponent)
         else:
             self.replay = UniformReplay(*shape, context.rng)
+        self._held = np.full(context.num_envs, GREEDY)
         self.update = self.compiler.compile(lambda batches: self.compiler.repeat(self._update, batches))
         self._copy_to_target = self.compiler.compile(self._assign_target)
         self.target.set_weights(self.online.get_weights())
@@ -90,8 +94,15 @@ class Dqn(Agent):
         q_values, noise = outputs["q_values"], self._noise(position)
         if self.settings.exploration == "softmax":
             return sample_softmax(q_values / noise, mask, rng) + self.policy.start
-        uniform = sample_softmax(np.zeros_like(q_values), mask, rng) + self.policy.start
-        return np.where(rng.random(len(uniform)) < noise, uniform, outputs["action"])
+        # Each environment holds a random action, or none, and draws anew after `random_action_steps` on
+        # average. That leaves the share of random steps at ε, but they travel further (Dabney et al. 2021).
+        rows = np.arange(len(q_values))
+        drawn = np.where(rng.random(len(rows)) < noise, sample_softmax(np.zeros_like(q_values), mask, rng), GREEDY)
+        anew = rng.random(len(rows)) * self.settings.random_action_steps < 1
+        if mask is not None:
+            anew |= (self._held != GREEDY) & ~mask[rows, self._held]
+        self._held = np.where(anew, drawn, self._held)
+        return np.where(self._held == GREEDY, outputs["action"], self._held + self.policy.start)
 
     def learn(self, position: Position) -> dict[str, float]:
         settings, after = self.settings, position.steps

@@ -18,7 +18,7 @@ def _table(rows: Mapping[str, Any], indent: str = "") -> str:
 
 
 def training(result: TrainResult) -> str:
-    trained = f"{result.steps:,} steps in {result.train_seconds:.0f} s" + ", until solved" * result.solved
+    trained = f"{result.steps:,} steps in {result.train_seconds:.0f} s" + ", solved" * result.solved
     rows = {
         "Trained": trained,
         "Resumed": f"from step {result.resumed_from:,}" if result.resumed_from else None,

@@ -27,7 +27,7 @@ def value(features: Tensor) -> Tensor:
     return ops.squeeze(_near_zero(1)(features), axis=1)
 
 
-class _LogDeviation(keras.layers.Layer):
+class LogDeviation(keras.layers.Layer):
     """A learned log σ that does not depend on the state."""
 
     def build(self, shape: tuple[int, ...]) -> None:
@@ -40,4 +40,4 @@ class _LogDeviation(keras.layers.Layer):
 
 def gaussian(features: Tensor, size: int) -> dict[str, Tensor]:
     mean = _near_zero(size)(features)
-    return {"mean": mean, "log_deviation": _LogDeviation()(mean)}
+    return {"mean": mean, "log_deviation": LogDeviation()(mean)}

@@ -42,6 +42,9 @@ class TrainingState(Stored, kw_only=True):
     evaluations: list[Evaluation] = []
     random_state: dict[str, Any] = {}
 
+    def solved_at(self) -> int | None:
+        return next((each.steps for each in self.evaluations if each.solved), None)
+
     def best(self) -> Evaluation | None:
         """The highest periodic evaluation, the latest among equals."""
         return max(self.evaluations, key=lambda each: (each.mean, each.steps), default=None)

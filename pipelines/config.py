@@ -32,7 +32,7 @@ class EvaluationSettings(Settings, frozen=True):
     max_steps: Count | None = None
     min_score: Finite | None = None
     solved_score: Finite | None = None
-    solved_evaluations: Count = 3
+    settling: Positive = 0.5
 
 
 class Config(Settings, Generic[Section], frozen=True):

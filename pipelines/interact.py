@@ -16,17 +16,23 @@ class Clock:
 
     def __init__(self, budget: Budget, start: Position, started: float) -> None:
         self._budget, self._start, self._started = budget, start, started
-        self.position = start
+        self.position = self._fitted_at = start
 
     def tick(self, steps: int = 0) -> Position:
         seconds = self._start.seconds + time.monotonic() - self._started
-        self.position = advance(self._budget, self._start, self.position.steps + steps, seconds)
+        self.position = advance(self._budget, self._fitted_at, self.position.steps + steps, seconds)
         return self.position
 
+    def refit(self, budget: Budget) -> None:
+        self._budget, self._fitted_at = budget, self.position
+
+    def used_at(self, position: Position) -> float:
+        """The share of what was left of the budget at the start."""
+        return share_used(self._budget, self._start, position.steps, position.seconds)
+
     @property
-    def used(self) -> float:
-        """The share of what was left at the start."""
-        return share_used(self._budget, self._start, self.position.steps, self.position.seconds)
+    def spent(self) -> bool:
+        return self.used_at(self.position) == 1
 
 
 class Outcome(NamedTuple):

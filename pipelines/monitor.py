@@ -35,7 +35,7 @@ class Monitor:
         self._clock, self._summaries, self._callbacks = clock, summaries, callbacks
         self._logged = clock.tick()
         # Rates come from the latest reports, so that compilation at the start soon drops out.
-        self._reports = deque([(clock.position, clock.used)], maxlen=RATE_WINDOW)
+        self._reports = deque([clock.position], maxlen=RATE_WINDOW)
         self._values: dict[str, list[float]] = defaultdict(list)
 
     def record(self, outcome: "Outcome", recent_returns: list[float]) -> None:
@@ -44,15 +44,15 @@ class Monitor:
         self._values["episode/return"] += outcome.returns
         self._values["episode/length"] += outcome.lengths
         seconds = self._clock.position.seconds
-        if seconds - self._reports[-1][0].seconds >= PROGRESS_SECONDS:
+        if seconds - self._reports[-1].seconds >= PROGRESS_SECONDS:
             self.report(recent_returns)
         if seconds - self._logged.seconds >= SUMMARY_SECONDS:
             self.log()
 
     def report(self, recent_returns: list[float]) -> None:
-        now, used = self._clock.position, self._clock.used
-        first, first_used = self._reports[0]
-        self._reports.append((now, used))
+        first, now = self._reports[0], self._clock.position
+        self._reports.append(now)
+        first_used, used = self._clock.used_at(first), self._clock.used_at(now)
         elapsed = max(now.seconds - first.seconds, 1e-9)
         progress = Progress(
             steps=now.steps,

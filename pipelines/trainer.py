@@ -13,6 +13,7 @@ from ..agents.base import Context
 from ..agents.placement import place
 from ..core.errors import Interrupted, NotFinite, UserError
 from ..core.records import Arrays, numbered, under_prefix, with_prefix
+from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
 from ..core.user_module import describe_failure
 from ..networks.torsos import NetworkBuilder
@@ -68,7 +69,7 @@ class Trainer:
     def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
         record = self._job.record
         checkpoints = self._restore(run)
-        clock = Clock(record.budget, self.state.position, self._started)
+        clock = Clock(self._budget(), self.state.position, self._started)
         with (
             self._stop,
             closing(Arena(self._job.source)) as arena,
@@ -82,7 +83,7 @@ class Trainer:
             }
             summaries.hyperparameters(flatten(identity | record.config | chosen))
             try:
-                if clock.used < 1 and not self._solved():
+                if not clock.spent:
                     self._learn(clock, arena, checkpoints, summaries, callbacks)
                 if self._last_evaluated() != clock.position.steps:
                     self._evaluate(clock, arena, summaries)
@@ -113,7 +114,7 @@ class Trainer:
                 state.recent_returns = (state.recent_returns + outcome.returns)[-RECENT_EPISODES:]
                 monitor.record(outcome, state.recent_returns)
                 self._stop.check()
-                if clock.used == 1:
+                if clock.spent:
                     break
                 if clock.position.seconds >= checkpoint_due:
                     began = clock.tick().seconds
@@ -122,8 +123,7 @@ class Trainer:
                     checkpoint_due = began + max(config.checkpoint_seconds, affordable)
                 if self._evaluation_is_due(clock.position.steps):
                     self._evaluate(clock, arena, summaries)
-                    if self._solved():
-                        break
+                    clock.refit(self._budget())
             monitor.log()
             monitor.report(state.recent_returns)
 
@@ -135,9 +135,12 @@ class Trainer:
         last = self._last_evaluated() or 0
         return steps - last >= max(self._job.config.evaluation.every, EVALUATION_GAP_SHARE * last)
 
-    def _solved(self) -> bool:
-        solved = sum(evaluation.solved for evaluation in self.state.evaluations)
-        return self._job.record.budget.stop_when_solved and solved >= self._job.config.evaluation.solved_evaluations
+    def _budget(self) -> Budget:
+        """Once the task is solved, a run that may stop runs its schedules out soon, which settles the policy."""
+        budget, solved_at = self._job.record.budget, self.state.solved_at()
+        if not budget.stop_when_solved or budget.steps is None or solved_at is None:
+            return budget
+        return Budget(min(budget.steps, round(solved_at * (1 + self._job.config.evaluation.settling))))
 
     def _decide(self, observation: Arrays) -> Arrays:
         self._stop.check()
@@ -208,7 +211,7 @@ class Trainer:
         artifacts.trainer.publish(
             Trained(
                 position=state.position,
-                solved=self._solved(),
+                solved=state.solved_at() is not None,
                 updates=state.updates,
                 chosen_at_step=best.steps,
             )

@@ -62,6 +62,6 @@ def learn(agent_type, env, steps, options=None, **arguments):
     size = agent.context.num_envs
     clock = Clock(Budget(steps), Position(), 0.0)
     for _ in interact(agent, source.open(size), list(range(size)), clock):
-        if clock.used == 1:
+        if clock.spent:
             return agent
     raise AssertionError("the loop ended by itself")

@@ -50,7 +50,9 @@ def test_dqn_bootstraps_through_a_time_limit(n_steps):
 
 @pytest.mark.parametrize("exploration", ["epsilon", "softmax"])
 def test_dqn_obeys_a_mask_in_exploration_and_in_the_target(exploration):
-    agent = learn(Dqn, "Masked-v0", 6000, **TINY_DQN, exploration=exploration, temperature_end=5.0)
+    agent = learn(
+        Dqn, "Masked-v0", 6000, **TINY_DQN, exploration=exploration, temperature_end=5.0, random_action_steps=3
+    )
     q_values = agent.decide({"observation": np.zeros((1, 1), np.float32)})["q_values"]
     np.testing.assert_allclose(q_values, [[0.9, 1.9, 10.9]], atol=0.1)
 
@@ -77,7 +79,9 @@ def test_dqn_makes_as_many_updates_as_its_settings_say(envs, every, updates):
 def test_exploration_follows_its_distribution():
     source = find_source("Chain-v0")
     batch = {"observation": np.full(20_000, 10, np.int32)}
-    greedy = make_agent(Dqn, source, epsilon_start=0.8, epsilon_end=0.4, exploration_fraction=0.5)
+    greedy = make_agent(
+        Dqn, source, envs=20_000, replay_size=160_000, epsilon_start=0.8, epsilon_end=0.4, exploration_fraction=0.5
+    )
     best = greedy.decide(batch)["action"]
     assert np.mean(greedy.explore(batch, Position(fraction=0.25)) != best) == pytest.approx(0.3, abs=0.015)
 
@@ -86,6 +90,14 @@ def test_exploration_follows_its_distribution():
     assert np.mean(soft.explore(batch, Position()) == 0) == pytest.approx(
         1 / (1 + np.exp((low - high) / 0.2)), abs=0.015
     )
+
+
+def test_held_random_actions_keep_their_share_of_the_steps():
+    agent = make_agent(Dqn, find_source("Chain-v0"), envs=500, epsilon_start=0.4, random_action_steps=5)
+    batch = {"observation": np.full(500, 10, np.int32)}
+    strayed = np.array([agent.explore(batch, Position()) != agent.decide(batch)["action"] for _ in range(300)])[50:]
+    assert strayed.mean() == pytest.approx(0.2, abs=0.015)
+    assert strayed[1:][strayed[:-1]].mean() == pytest.approx(0.8 + 0.2 * 0.2, abs=0.015)
 
 
 @pytest.mark.parametrize("shaped", [False, True])

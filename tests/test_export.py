@@ -58,7 +58,7 @@ def test_every_space_trains_resumes_and_serves(algorithm, space, continuous):
             np.testing.assert_allclose(rows, whole[name][:size], atol=1e-4)
     np.testing.assert_allclose(model.act(observations[0]), whole["action"][0], atol=1e-4)
 
-    text = str(graph_of(result.model))
+    text = str(graph_of(result.model).graph_def)
     assert not any(word in text for word in ("_XlaMustCompile", "XlaCallModule", "PyFunc", "DT_BFLOAT16"))
 
 
@@ -97,5 +97,5 @@ def test_atari_trains_resumes_and_exports_in_float32(algorithm, preset):
     graph = graph_of(result.model)
     given = graph.signature_def["serving_default"].inputs["observation"]
     assert [d.size for d in given.tensor_shape.dim] == [-1, 84, 84, 4] and given.dtype == tf.uint8.as_datatype_enum
-    assert result.resumed_from == 200 and "DT_BFLOAT16" not in str(graph)
+    assert result.resumed_from == 200 and "DT_BFLOAT16" not in str(graph.graph_def)
     assert Path(first.pushed).parent.name == f"{algorithm}-ale-breakout-v5"

@@ -87,8 +87,9 @@ def test_the_best_checkpoint_is_exported_and_the_latest_among_equals(monkeypatch
 
 
 def test_only_a_run_without_a_budget_stops_when_solved():
-    settings = {"evaluation": {"solved_score": 0, "every": 100, "solved_evaluations": 2}}
-    assert quick_train(settings=settings, steps=None).steps == 200
+    settings = {"evaluation": {"solved_score": 0, "every": 100, "settling": 1}}
+    stopped = quick_train(settings=settings, steps=None)
+    assert (stopped.steps, stopped.solved, miai.inspect(stopped.run).checkpoint.fraction) == (200, True, 1)
     assert quick_train(settings=settings, steps=400).steps == 400
     assert quick_train(settings=settings, steps=None, minutes=0.05).train_seconds >= 3
 

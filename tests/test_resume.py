@@ -1,3 +1,4 @@
+import copy
 import errno
 import json
 import os
@@ -50,11 +51,11 @@ def test_a_resumed_trainer_is_the_one_that_was_stopped(monkeypatch, algorithm, a
     class Spy(Trainer):
         def _checkpoint(self, *arguments):
             super()._checkpoint(*arguments)
-            snapshots.append(snapshot(self))
+            snapshots.append(copy.deepcopy(snapshot(self)))
 
         def _restore(self, run):
             checkpoints = super()._restore(run)
-            snapshots.append(snapshot(self))
+            snapshots.append(copy.deepcopy(snapshot(self)))
             return checkpoints
 
     monkeypatch.setattr("miai.pipelines.trainer.Trainer", Spy)
