@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,6 @@ from typer import Argument, Option
 from ..core.errors import Interrupted, MiaiError, UserError
 from ..pipelines.overrides import parse_assignments
 from . import text
-from .progress import ProgressDisplay
 
 app = typer.Typer(
     help="Deep reinforcement learning, from an environment to a servable SavedModel.",
@@ -51,11 +51,6 @@ def _report(work: Callable[[], Any], describe: Callable[[Any], str], as_json: bo
     typer.echo(msgspec.json.encode(result).decode() if as_json else describe(result))
 
 
-def _with_progress(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with ProgressDisplay() as display:
-        return function(*args, on_progress=display.update, **kwargs)
-
-
 @app.command("list")
 def list_(module: Module = None, json: Json = False) -> None:
     """Show the algorithms, their presets, and the models at hand."""
@@ -86,9 +81,15 @@ def train(
 
     def work() -> Any:
         settings = parse_assignments(assignments or [])
-        what = {"preset": preset, "config": config, "settings": settings, "init": init, "module": module}
-        where = {"out": out, "push_to": push_to, "name": name}
-        return _with_progress(train, algorithm, env, steps=steps, minutes=minutes, seed=seed, **what, **where)
+        what: dict[str, Any] = {
+            "preset": preset,
+            "config": config,
+            "settings": settings,
+            "init": init,
+            "module": module,
+        }
+        where: dict[str, Any] = {"out": out, "push_to": push_to, "name": name}
+        return train(algorithm, env, steps=steps, minutes=minutes, seed=seed, **what, **where)
 
     _report(work, text.training, json)
 
@@ -105,8 +106,7 @@ def resume(
     """Go on from a run's last checkpoint, and finish its pipeline."""
     from .. import resume
 
-    options = {"steps": steps, "minutes": minutes, "push_to": push_to, "module": module}
-    _report(lambda: _with_progress(resume, run, **options), text.training, json)
+    _report(lambda: resume(run, steps=steps, minutes=minutes, push_to=push_to, module=module), text.training, json)
 
 
 @app.command()
@@ -158,7 +158,7 @@ def inspect(
     from .. import inspect
 
     for path in paths:
-        _report(lambda path=path: inspect(path, module=module), text.summary, json)  # type: ignore[misc]
+        _report(partial(inspect, path, module=module), text.summary, json)
 
 
 def main() -> None:

@@ -29,8 +29,15 @@ def share_used(budget: Budget, start: Position, steps: int, seconds: float) -> f
     return max(used / left if used < left else 1.0 for used, left in limits)
 
 
+def is_spent(budget: Budget, position: Position) -> bool:
+    return share_used(budget, Position(), position.steps, position.seconds) == 1
+
+
 def advance(budget: Budget, start: Position, steps: int, seconds: float) -> Position:
     """Spreads what was left of the schedules over what was left of the budget, so none winds back."""
+    if is_spent(budget, start):
+        # A budget that was cut to export early leaves the schedules where they were.
+        return Position(steps, seconds, start.fraction)
     used = share_used(budget, start, steps, seconds)
     return Position(steps, seconds, start.fraction + (1 - start.fraction) * used)
 

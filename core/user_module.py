@@ -1,13 +1,14 @@
 """The user's Python file, given with `--module`."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
 from .errors import UserError
-from .quiet import set_framework_defaults
+from .quiet import import_quietly, set_framework_defaults
 
 
 def describe_failure(error: BaseException) -> str:
@@ -43,6 +44,9 @@ def _run_file(path: Path) -> ModuleType:
         name = f"miai_user_module_{path.stem}".replace(".", "_")
     if getattr(sys.modules.get(name), "__file__", None) == str(path):
         return sys.modules[name]
+    # Imported by the module itself, they would chatter.
+    for framework in re.findall(rb"^(?:import|from) +(keras|tensorflow)\b", path.read_bytes(), re.MULTILINE):
+        import_quietly(framework.decode())
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

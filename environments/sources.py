@@ -39,6 +39,8 @@ class Source(ABC):
     frames_per_second: float = 15
     # Processes or threads that step beside the caller.
     workers: int = 0
+    # Cores to leave to them. Never set from a timing, because the learner's threads change its rounding.
+    busy_cores: int = 0
 
     @abstractmethod
     def open(self, size: int) -> EnvironmentBatch: ...
@@ -60,7 +62,7 @@ class AtariSource(Source):
             self.task = probe.task
         self.time_limit = -(-self._options["max_num_frames_per_episode"] // self._options["frameskip"])
         self.frames_per_second = 60 / self._options["frameskip"]
-        self.workers = workers or max(1, core_count() // 2)
+        self.workers = self.busy_cores = workers or max(1, core_count() // 2)
 
     def open(self, size: int) -> EnvironmentBatch:
         return atari.AtariBatch(self._options, size, min(size, self.workers))

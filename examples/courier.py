@@ -4,6 +4,7 @@ miai train dqn Courier-v0 --module examples/courier.py
 """
 
 import gymnasium
+import keras
 import numpy as np
 from gymnasium import spaces
 
@@ -41,8 +42,6 @@ gymnasium.register("Courier-v0", Courier, max_episode_steps=50, reward_threshold
 
 def build_network(shape):
     """`shape` is {"observation_address": (2,), "observation_place": (2,)}. miai adds the agent's head."""
-    import keras
-
     inputs = {name: keras.Input(part, name=name) for name, part in shape.items()}
     way = inputs["observation_address"] - inputs["observation_place"]
     return keras.Model(inputs, keras.layers.Dense(64, "relu")(keras.layers.Dense(64, "relu")(way)))

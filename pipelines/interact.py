@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..agents.base import Agent
-from ..core.schedules import Budget, Position, advance, share_used
+from ..core.schedules import Budget, Position, advance, is_spent, share_used
 from ..environments.batch import EnvironmentBatch
 
 
@@ -32,7 +32,7 @@ class Clock:
 
     @property
     def spent(self) -> bool:
-        return self.used_at(self.position) == 1
+        return is_spent(self._budget, self.position)
 
 
 class Outcome(NamedTuple):

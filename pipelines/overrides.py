@@ -56,7 +56,9 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         for dotted, given in layer.items():
-            key, dot, rest = str(dotted).partition(".")
+            if not isinstance(dotted, str):
+                raise UserError(f"The keys of settings must be text, and {dotted!r} is not.")
+            key, dot, rest = dotted.partition(".")
             value = {rest: given} if dot else given
             if isinstance(value, Mapping):
                 earlier = merged.get(key)

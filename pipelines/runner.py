@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import keras
 
 from ..core.errors import Interrupted, MiaiError, NotFinite
-from ..core.schedules import Position, share_used
+from ..core.schedules import is_spent
 from ..serving import versions
 from .artifacts import Artifacts
 from .evaluator import bless
 from .infra_validator import validating
 from .job import Job
 from .monitor import ProgressCallback
+from .progress_bar import ProgressBar
 from .pusher import already_pushed, push
 from .results import TrainResult
 from .runs import Run
@@ -22,7 +24,9 @@ from .trainer import Trainer
 log = logging.getLogger("miai")
 
 
-def run_pipeline(job: Job, run: Run, callbacks: Sequence[ProgressCallback], trainer: Trainer | None) -> TrainResult:
+def run_pipeline(
+    job: Job, run: Run, callbacks: Sequence[ProgressCallback], progress_bar: bool, trainer: Trainer | None = None
+) -> TrainResult:
     """The caller holds the run's lock."""
     go_on = f"miai resume {run.path}" + (f" --module {job.record.module}" if job.record.module else "")
     try:
@@ -30,7 +34,8 @@ def run_pipeline(job: Job, run: Run, callbacks: Sequence[ProgressCallback], trai
             resumed_from = artifacts.trainer.read().position.steps
         else:
             trainer = trainer or Trainer(job)
-            artifacts = trainer.run(run, callbacks)
+            with closing(ProgressBar()) as bar:
+                artifacts = trainer.run(run, [*callbacks, bar.update] if progress_bar else callbacks)
             resumed_from = trainer.resumed_from
         return _finish(job, run, artifacts, resumed_from, go_on)
     except Interrupted as stop:
@@ -39,8 +44,6 @@ def run_pipeline(job: Job, run: Run, callbacks: Sequence[ProgressCallback], trai
     except NotFinite as error:
         raise NotFinite(f"{error} The run has stopped; any earlier checkpoint in {run.path} is kept.") from error
     except OSError as error:
-        if error.errno is None:
-            raise
         raise MiaiError(f"{error}. The last checkpoint is kept. Once that is mended: {go_on}") from error
 
 
@@ -48,8 +51,7 @@ def _finished_training(job: Job, run: Run) -> Artifacts | None:
     budget = job.record.budget
     for artifacts in run.finished_stages()[:1]:
         trained = artifacts.trainer.read()
-        spent = share_used(budget, Position(), trained.position.steps, trained.position.seconds) == 1
-        if spent or (trained.solved and budget.stop_when_solved):
+        if is_spent(budget, trained.position) or (trained.solved and budget.stop_when_solved):
             return artifacts
     return None
 

@@ -46,7 +46,7 @@ class Trainer:
     def __init__(self, job: Job) -> None:
         self._started = time.monotonic()
         self._job, config, task = job, job.config, job.source.task
-        self._placement = place(config.hardware, task, config.network, job.source.workers)
+        self._placement = place(config.hardware, task, config.network, job.source.busy_cores)
         network_seed, agent_seed = seeds_for(Purpose.AGENT, job.record.seed, 2)
         keras.utils.set_random_seed(network_seed)
         self._rng = np.random.default_rng(agent_seed)

@@ -52,6 +52,7 @@ def train(
     module: PathLike | None = None,
     network: Callable[[Any], Any] | None = None,
     on_progress: ProgressCallback | None = None,
+    progress_bar: bool = True,
 ) -> TrainResult:
     """Trains an agent, exports and scores its best policy, and pushes it unless a better one is served.
 
@@ -112,7 +113,7 @@ def train(
         if init is not None:
             write_weights(run.initial_weights, initial_weights)
         run.write(record)
-        return run_pipeline(job, run, _callbacks(on_progress, user_module), trainer)
+        return run_pipeline(job, run, _callbacks(on_progress, user_module), progress_bar, trainer)
 
 
 def resume(
@@ -125,6 +126,7 @@ def resume(
     env: EnvLike | None = None,
     network: Callable[[Any], Any] | None = None,
     on_progress: ProgressCallback | None = None,
+    progress_bar: bool = True,
 ) -> TrainResult:
     """Goes on from a run's last checkpoint. `steps` and `minutes` are totals, and replace its budget.
 
@@ -155,7 +157,7 @@ def resume(
         job = Job(record, build_config(agent_type, record.config), agent_type, source, network)
         if record != folder.read():
             folder.write(record)
-        return run_pipeline(job, folder, _callbacks(on_progress, user_module), None)
+        return run_pipeline(job, folder, _callbacks(on_progress, user_module), progress_bar)
 
 
 def _check_storable(options: Mapping[str, Any]) -> None:

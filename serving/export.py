@@ -33,5 +33,8 @@ def export_policy(policy: Policy, task: Task, folder: Path) -> list[str]:
     root = tf.Module()
     root.weights = [weight.value for weight in policy.network.weights]
     root.state = [variable.value for variable in policy.network.variables]
-    tf.saved_model.save(root, str(folder), signatures)
+    try:
+        tf.saved_model.save(root, str(folder), signatures)
+    except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
+        raise OSError(error.message) from error
     return list(signatures)

@@ -24,7 +24,7 @@ def test_light_commands_import_no_framework(arguments):
 
 
 def test_the_main_job_prints_only_its_result():
-    Path("talkative.py").write_text("def on_progress(progress):\n    print('at', progress.steps)\n")
+    Path("talkative.py").write_text("import keras\ndef on_progress(progress):\n    print('at', progress.steps)\n")
     Path("small.toml").write_text("[agent]\ndiscount = 0.5\nn_steps = 2\n")
     options = ["--config", "small.toml", "--set", "agent.n_steps=4", "--module", "talkative.py", "--out", "run"]
     process = run_cli("train", "dqn", "CartPole-v1", "--steps", "400", "--json", *options, *quick_arguments())

@@ -94,7 +94,9 @@ def test_no_change_of_budget_winds_a_schedule_back(stretches):
         start, budget = position, Budget(minutes=total) if by_clock else Budget(steps=total)
         position = advance(budget, start, start.steps + taken, start.seconds + 60 * taken)
         assert start.fraction <= position.fraction <= 1
-        if position.steps >= total:
+        if start.steps >= total:
+            assert position.fraction == start.fraction
+        elif position.steps >= total:
             assert position.fraction == pytest.approx(1)
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from ..pipelines import monitor
+from . import monitor
 
 LOG_SECONDS = 10
 
@@ -16,7 +16,7 @@ def describe(progress: monitor.Progress) -> str:
     return f"{progress.steps:,} steps  {progress.steps_per_second:,.0f}/s  score {score}  {left} left"
 
 
-class ProgressDisplay:
+class ProgressBar:
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False)
         columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}")
@@ -24,10 +24,7 @@ class ProgressDisplay:
         self._task = self._bar.add_task("", total=1)
         self._next_line = float(LOG_SECONDS)
 
-    def __enter__(self) -> "ProgressDisplay":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
 
