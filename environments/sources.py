@@ -98,7 +98,7 @@ class GymnasiumSource(Source):
         return GymnasiumBatch(self._make_to_draw if self._can_draw else self._make, self.task, 1)
 
     def lanes(self) -> int:
-        return self.workers or 20
+        return self.workers or (50 if self.task.family == "flat" else 10)
 
 
 def find_source(
