@@ -5,6 +5,7 @@ The functions handed in are written once, in `keras.ops`, and assign Keras varia
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import keras
@@ -18,6 +19,9 @@ from ..networks.encoders import Tensor
 Tensors: TypeAlias = dict[str, Tensor]
 Function: TypeAlias = Callable[[Tensors], Tensors]
 Loss: TypeAlias = Callable[[], tuple[Tensor, Tensors]]
+
+# Fewer stay in the cache, where the call into XLA costs more than it saves.
+WEIGHTS_WORTH_FUSING = 1_000_000
 
 if keras.backend.backend() == "jax":
     import jax
@@ -45,6 +49,10 @@ class Compiler(ABC):
     @abstractmethod
     def repeat(self, step: Function, stacked: Tensors) -> Tensors:
         """Runs `step` on each slice along the first axis in turn, and stacks what it returns."""
+
+    def apply(self, optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], rate: Tensor) -> None:
+        optimizer.learning_rate.assign(rate)
+        optimizer.apply(gradients)
 
 
 class TensorFlowCompiler(Compiler):
@@ -78,6 +86,12 @@ class TensorFlowCompiler(Compiler):
         graph = self._function(step, xla=False).get_concrete_function(first)
         signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, graph.structured_outputs)
         return tf.map_fn(graph, stacked, fn_output_signature=signature, parallel_iterations=1)
+
+    def apply(self, optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], rate: Tensor) -> None:
+        step = partial(super().apply, optimizer, gradients, rate)
+        # Even where XLA loses on the network, it fuses the optimiser's dozen passes over the weights.
+        large = sum(gradient.shape.num_elements() for gradient in gradients) > WEIGHTS_WORTH_FUSING
+        (self._function(step, xla=True) if large and not self.xla else step)()
 
     @staticmethod
     def _tensor(array: np.ndarray) -> Tensor:

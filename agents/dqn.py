@@ -19,7 +19,7 @@ from ..core.records import (
 )
 from ..core.schedules import Position, linear, multiples_passed
 from ..networks.encoders import Tensor
-from ..networks.optimizers import apply_gradients, build_optimizer
+from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
 from .base import Agent, AgentSettings, Context, penalties
@@ -160,7 +160,7 @@ class Dqn(Agent):
             return mean + penalties(self.online), {"loss": mean, "error": error, "value": value}
 
         gradients, results = self.compiler.gradients(loss, self.online.trainable_variables)
-        apply_gradients(self.optimizer, gradients, batch["learning_rate"])
+        self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
         return results
 
     def _assign_target(self, _: Tensors) -> Tensors:

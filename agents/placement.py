@@ -36,7 +36,9 @@ def place(settings: HardwareSettings, task: Task, network: NetworkSettings, busy
     # On a CPU, oneDNN's convolutions beat XLA's, and only they gain from bfloat16. XLA wins elsewhere.
     onednn = task.family != "flat" and backend == "tensorflow" and not gpu
     heavy = task.family != "flat" or max(network.hidden, default=0) >= WIDTH_WORTH_THREADS
-    threads = settings.threads or (max(1, core_count() - busy_cores) if heavy else 1)
+    # Beside the Nature CNN the emulator is mostly idle, and its cores are better lent.
+    spared = 0 if network.cnn == "nature" else busy_cores
+    threads = settings.threads or (max(1, core_count() - spared) if heavy else 1)
     if not gpu:
         limit_threads(threads)
     keep_freed_memory()

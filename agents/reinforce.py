@@ -11,7 +11,7 @@ from ..core.records import Arrays, Count, NonNegative, Task, numbered, take
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Standardize, Tensor
-from ..networks.optimizers import apply_gradients, build_optimizer
+from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
 from .base import Agent, AgentSettings, Context, penalties
@@ -125,5 +125,5 @@ class Reinforce(Agent):
 
     def _apply_gradients(self, arrays: Tensors) -> Tensors:
         gradients = [arrays[str(index)] for index in range(len(self._trainable))]
-        apply_gradients(self.optimizer, gradients, arrays["learning_rate"])
+        self.compiler.apply(self.optimizer, gradients, arrays["learning_rate"])
         return {}

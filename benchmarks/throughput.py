@@ -16,10 +16,11 @@ from miai.core.hardware import core_count
 PLAIN_DQN = {
     "num_envs": 16,
     "agent": {"double": False, "dueling": False, "n_steps": 1, "prioritized": False, "exploration_fraction": 0.0},
+    "agent.loss": "huber",
     "optimizer.clip_norm": 10.0,
     "evaluation": {"every": 10**9},
 }
-# RL Zoo's settings, but for a smaller Atari replay.
+# RL Zoo's settings, but for a smaller Atari replay. Its target period of 10 for CartPole comes to one copy a round.
 CASES = {
     "pong": (
         "PongNoFrameskip-v4",
@@ -28,7 +29,7 @@ CASES = {
     ),
     "cartpole": (
         "CartPole-v1",
-        {"batch_size": 64, "update_every": 256, "updates": 128, "target_update_every": 10, "learning_starts": 1000},
+        {"batch_size": 64, "update_every": 256, "updates": 128, "target_update_every": 256, "learning_starts": 1000},
         {"network.hidden": [256, 256], "network.standardize": False, "network.layer_norm": False}
         | {"optimizer.learning_rate": 2.3e-3},
     ),
@@ -57,7 +58,9 @@ def time_miai(case, precision, seconds):
 
     with tempfile.TemporaryDirectory() as folder:
         try:
-            miai.train("dqn", env, settings=settings, steps=10**9, out=f"{folder}/run", on_progress=watch)
+            miai.train(
+                "dqn", env, settings=settings, steps=10**9, progress_bar=False, out=f"{folder}/run", on_progress=watch
+            )
         except Timed:
             first, last = reports[WARM_UP_REPORTS], reports[-1]
             print(json.dumps({"rate": (last.steps - first.steps) / (last.seconds - first.seconds)}))

@@ -45,8 +45,3 @@ def build_optimizer(settings: OptimizerSettings, variables: Sequence[Any]) -> ke
         optimizer = keras.optimizers.SGD(momentum=settings.momentum, **shared)
     optimizer.build(variables)
     return optimizer
-
-
-def apply_gradients(optimizer: keras.optimizers.Optimizer, gradients: Sequence[Any], rate: Any) -> None:
-    optimizer.learning_rate.assign(rate)
-    optimizer.apply(gradients)

@@ -20,14 +20,16 @@ def with_batch_norm(shape):
 
 DQN = {"learning_starts": 8, "update_every": 8, "batch_size": 8, "target_update_every": 16, "epsilon_end": 1.0}
 SGD = {"name": "sgd", "learning_rate": 0.05, "momentum": 0.5}
+SLOW = SGD | {"learning_rate": 1e-3}
 CASES = {
     "dqn": (Dqn, {}, DQN | {"updates": 3, "prioritized": True, "optimizer": {"epsilon": 1e-3, "clip_norm": 1.0}}),
     "dqn-user": (Dqn, {}, DQN | {"updates": 2, "user_network": with_batch_norm, "optimizer": SGD}),
     "dqn-cnn": (
         Dqn,
         {"space": "image"},
-        DQN | {"updates": 1, "xla": False, "optimizer": SGD | {"learning_rate": 1e-3}},
+        DQN | {"updates": 1, "xla": False, "optimizer": SLOW},
     ),
+    "dqn-large": (Dqn, {}, DQN | {"updates": 2, "xla": False, "network": {"hidden": (1024, 1024)}, "optimizer": SLOW}),
     "reinforce": (Reinforce, {"continuous": True}, {"episodes_per_update": 4, "chunk_size": 8, "optimizer": SGD}),
 }
 

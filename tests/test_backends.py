@@ -23,7 +23,7 @@ def test_tensorflow_and_jax_make_the_same_updates():
     for name, reference in saved["tensorflow"].items():
         np.testing.assert_allclose(saved["jax"][name], reference, rtol=1e-3, atol=1e-5, err_msg=name)
         if name.endswith("/end"):
-            assert np.abs(reference - saved["tensorflow"][name.replace("/end", "/start")]).max() > 1e-4
+            assert np.abs(reference - saved["tensorflow"][name.replace("/end", "/start")]).max() > 5e-5
 
 
 def test_a_run_trained_without_tensorflow_is_finished_with_it(no_validator_process):

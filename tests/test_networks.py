@@ -12,7 +12,7 @@ from miai.environments.spaces import describe_observations
 from miai.networks import heads
 from miai.networks.convolutional import PixelConvolution
 from miai.networks.encoders import Standardize, encode_image, encode_vector
-from miai.networks.optimizers import OptimizerSettings, apply_gradients, build_optimizer
+from miai.networks.optimizers import OptimizerSettings, build_optimizer
 from miai.networks.torsos import NetworkBuilder, NetworkSettings
 from miai.pipelines.algorithms import find_algorithm
 
@@ -104,7 +104,7 @@ def steps_of(settings, gradients):
     weight = keras.Variable([1.0])
     optimizer = build_optimizer(settings, [weight])
     for gradient in gradients:
-        apply_gradients(optimizer, [keras.ops.convert_to_tensor([gradient])], settings.learning_rate)
+        optimizer.apply([keras.ops.convert_to_tensor([gradient])])
     return float(weight[0])
 
 

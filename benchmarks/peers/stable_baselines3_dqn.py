@@ -37,7 +37,7 @@ def pong(envs):
 
 
 def cartpole(envs):
-    cadence = {"train_freq": 256 // envs, "gradient_steps": 128, "target_update_interval": 10}
+    cadence = {"train_freq": 256 // envs, "gradient_steps": 128, "target_update_interval": 256}
     shape = {"policy_kwargs": {"net_arch": [256, 256]}, "exploration_fraction": 1e-6, "exploration_final_eps": 0.04}
     return DQN(
         "MlpPolicy", make_vec_env("CartPole-v1", envs, seed=0), 2.3e-3, 100_000, 1000, 64, **cadence, **shape
