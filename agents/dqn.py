@@ -14,6 +14,7 @@ from ..core.records import (
     Fraction,
     Natural,
     Positive,
+    Size,
     Task,
     under_prefix,
 )
@@ -36,11 +37,11 @@ class DqnSettings(AgentSettings, frozen=True):
 
     double: bool = True
     dueling: bool = True
-    n_steps: Count = 5
+    n_steps: Size = 5
     loss: Literal["huber", "squared"] = "huber"
-    batch_size: Count = 128
+    batch_size: Size = 128
     update_every: Count = 64
-    updates: Count = 16
+    updates: Size = 16
     target_update_every: Count = 1_000
     learning_starts: Natural = 1_000
     replay_size: Count = 100_000

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from ..core.errors import NotFinite
-from ..core.records import Arrays, Count, NonNegative, Task, numbered, take
+from ..core.records import Arrays, Count, NonNegative, Size, Task, numbered, take
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Standardize, Tensor
@@ -25,7 +25,7 @@ class ReinforceSettings(AgentSettings, frozen=True):
     episodes_per_update: Count = 16
     entropy_bonus: NonNegative = 0.0
     horizon: Count = 5_000
-    chunk_size: Count = 512
+    chunk_size: Size = 512
 
 
 class Reinforce(Agent):

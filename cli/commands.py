@@ -42,7 +42,7 @@ def _report(work: Callable[[], Any], describe: Callable[[Any], str], as_json: bo
         # What the user's code prints must not mix with the result.
         with redirect_stdout(sys.stderr):
             result = work()
-    except (MiaiError, OSError) as error:
+    except (MiaiError, OSError, MemoryError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, UserError) else 1) from None
     except KeyboardInterrupt as stop:

@@ -12,6 +12,7 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 MASK = "action_mask"
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+Size: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=65_536)]
 Natural: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1e30)]

@@ -42,8 +42,6 @@ def _run_file(path: Path) -> ModuleType:
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is None or found.origin != str(path):
         name = f"miai_user_module_{path.stem}".replace(".", "_")
-    if getattr(sys.modules.get(name), "__file__", None) == str(path):
-        return sys.modules[name]
     # Imported by the module itself, they would chatter.
     for framework in re.findall(rb"^(?:import|from) +(keras|tensorflow)\b", path.read_bytes(), re.MULTILINE):
         import_quietly(framework.decode())

@@ -1,11 +1,11 @@
 """The Nature DQN network and smaller ones."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
-from ..core.errors import UserError
 from .encoders import Tensor
 
 
@@ -51,19 +51,19 @@ class PixelConvolution(keras.layers.Conv2D):
 
 
 def choose_architecture(name: str, image: Tensor) -> Architecture:
-    side = min(image.shape[1:3])
-    architecture = ARCHITECTURES[("slim" if side >= 44 else "grid") if name == "auto" else name]
-    for _, size, stride in architecture.convolutions:
-        side = (side - size) // stride + 1
-    if side < 1:
-        raise UserError(f"Images of {image.shape[1:]} are too small for network.cnn={name}. Use grid.")
-    return architecture
+    return ARCHITECTURES[("slim" if min(image.shape[1:3]) >= 44 else "grid") if name == "auto" else name]
 
 
 def convolve(image: Tensor, scale: float, contrast: float, architecture: Architecture, activation: str) -> Tensor:
-    options = {"activation": activation, "data_format": "channels_last"}
-    first, *rest = architecture.convolutions
-    features = PixelConvolution(*first, scale=scale, contrast=contrast, **options)(image)
-    for convolution in rest:
-        features = keras.layers.Conv2D(*convolution, **options)(features)
+    features = image
+    for index, (filters, size, stride) in enumerate(architecture.convolutions):
+        layer = keras.layers.Conv2D if index else partial(PixelConvolution, scale=scale, contrast=contrast)
+        convolution = layer(filters, size, stride, activation=activation, data_format="channels_last")
+        features = convolution(_fill_last_stride(features, size, stride))
     return keras.layers.Flatten(data_format="channels_last")(features)
+
+
+def _fill_last_stride(image: Tensor, size: int, stride: int) -> Tensor:
+    """Without this, a network is blind to the bottom and right edges of some sizes. 84×84 needs none."""
+    bottom, right = (max(size - side, (size - side) % stride) for side in image.shape[1:3])
+    return ops.pad(image, ((0, 0), (0, bottom), (0, right), (0, 0))) if bottom or right else image

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from ..core.errors import UserError
-from ..core.records import Count, Positive, Settings, Task
+from ..core.records import Positive, Settings, Size, Task
 from ..core.user_module import describe_failure
 from .convolutional import choose_architecture, convolve
 from .encoders import Tensor, encode_image, encode_vector, make_inputs, pixel_scale
@@ -18,7 +18,7 @@ UserNetwork: TypeAlias = Callable[[Any], Any]
 
 class NetworkSettings(Settings, frozen=True):
     cnn: Literal["auto", "nature", "small", "slim", "grid"] = "auto"
-    hidden: tuple[Count, ...] = (128, 128)
+    hidden: tuple[Size, ...] = (128, 128)
     activation: Literal["relu", "tanh", "logistic"] = "relu"
     layer_norm: bool | None = None
     standardize: bool = True

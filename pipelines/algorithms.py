@@ -19,6 +19,8 @@ class Algorithm(msgspec.Struct, frozen=True):
     agent: str
     actions: list[str]
     presets: dict[str, dict[str, Any]]
+    # Settings outside `network` that shape the policy's network.
+    head_settings: list[str] = []
 
     def agent_type(self) -> "type[Agent]":
         file, name = self.agent.split(":")

@@ -1,10 +1,12 @@
 """From what the user calls a model to its SavedModel."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import UserError, unknown
+from ..serving.cards import read_card
 from ..serving.model import Model
 from ..serving.versions import LOCAL, SHIPPED, served_models, served_version
 from .artifacts import read_weights
@@ -35,6 +37,11 @@ def find_model(model: PathLike) -> Path:
 def load(model: PathLike) -> Model:
     """Loads a model by its name or folder. `act` gives the action for one observation; `predict` takes batches."""
     return Model(find_model(model))
+
+
+def config_of(model: PathLike) -> dict[str, Any]:
+    run = Run(Path(model))
+    return run.read().config if run.exists() else read_card(find_model(model)).config
 
 
 def weights_of(model: PathLike) -> list[np.ndarray]:

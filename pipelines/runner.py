@@ -7,7 +7,7 @@ from pathlib import Path
 
 import keras
 
-from ..core.errors import Interrupted, MiaiError, NotFinite
+from ..core.errors import MiaiError, NotFinite
 from ..core.schedules import is_spent
 from ..serving import versions
 from .artifacts import Artifacts
@@ -38,8 +38,8 @@ def run_pipeline(
                 artifacts = trainer.run(run, [*callbacks, bar.update] if progress_bar else callbacks)
             resumed_from = trainer.resumed_from
         return _finish(job, run, artifacts, resumed_from, go_on)
-    except Interrupted as stop:
-        stop.add_note(f"The run is checkpointed. To go on: {go_on}")
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"To go on from the last checkpoint: {go_on}")
         raise
     except NotFinite as error:
         raise NotFinite(f"{error} The run has stopped; any earlier checkpoint in {run.path} is kept.") from error

@@ -63,7 +63,7 @@ class Trainer:
         if given != needed:
             raise UserError(
                 f"The weights to start from have the shapes {given}, but this network has {needed}. "
-                "Use the algorithm and network settings that `miai inspect` shows for that model."
+                "Start from a model for the same spaces, algorithm and network."
             )
 
     def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
@@ -83,6 +83,9 @@ class Trainer:
             }
             summaries.hyperparameters(flatten(identity | record.config | chosen))
             try:
+                if run.initial_weights.is_file() and not self.state.evaluations:
+                    # The weights that it starts from compete too, so that training cannot lose them.
+                    self._evaluate(clock, arena, summaries)
                 if not clock.spent:
                     self._learn(clock, arena, checkpoints, summaries, callbacks)
                 if self._last_evaluated() != clock.position.steps:
@@ -154,7 +157,7 @@ class Trainer:
         cap = step_cap(source, settings.periodic_max_steps or settings.max_steps, PERIODIC_CAP)
         score = arena.score(self._decide, seeds, cap)
         goal = source.solved_score if settings.solved_score is None else settings.solved_score
-        solved = goal is not None and (score.interval or [score.mean])[0] >= goal
+        solved = goal is not None and steps > 0 and (score.interval or [score.mean])[0] >= goal
         self.state.evaluations.append(Evaluation(steps, score.mean, solved))
         if self.state.best() is self.state.evaluations[-1]:
             self._best_weights = weights

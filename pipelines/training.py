@@ -16,9 +16,9 @@ from ..core.errors import UserError
 from ..core.schedules import Budget
 from ..serving import versions
 from ..serving.cards import EnvironmentRecord
-from .algorithms import check_fit, find_algorithm
+from .algorithms import Algorithm, check_fit, find_algorithm
 from .artifacts import write_weights
-from .models import weights_of
+from .models import config_of, weights_of
 from .monitor import ProgressCallback
 from .overrides import flatten, merge, read_config_file
 from .results import TrainResult
@@ -67,7 +67,7 @@ def train(
     source = open_named(env, overrides, user_module)
     check_fit(algorithm, source.task, source.name)
     preset_name = source.task.family if preset is None or preset == "default" else preset
-    merged = merge(chosen.preset(preset_name), overrides)
+    merged = merge(chosen.preset(preset_name), {} if init is None else _network_settings(init, chosen), overrides)
     _check_storable(merged.get("env", {}))
     default_name = re.sub(r"[^a-z0-9._]+", "-", f"{algorithm}-{source.name}".lower())
     model_name = versions.check_name(default_name if name is None else name)
@@ -158,6 +158,12 @@ def resume(
         if record != folder.read():
             folder.write(record)
         return run_pipeline(job, folder, _callbacks(on_progress, user_module), progress_bar)
+
+
+def _network_settings(model: PathLike, algorithm: Algorithm) -> dict[str, Any]:
+    """Weights mean the same only in the network that they were trained in."""
+    settings = flatten(config_of(model))
+    return {key: v for key, v in settings.items() if key.startswith("network.") or key in algorithm.head_settings}
 
 
 def _check_storable(options: Mapping[str, Any]) -> None:

@@ -105,6 +105,29 @@ class Aim(gymnasium.Env):
         return self.side, -float(np.abs(unit - [self.side[0], 1 - self.side[0]]).sum()), True, False, {}
 
 
+class Catch(gymnasium.Env):
+    """Move a paddle under a falling ball, seen as a small object on a grey picture."""
+
+    action_space = spaces.Discrete(3, start=-1)
+
+    def __init__(self, zoom=1):
+        self.zoom, self.observation_space = zoom, spaces.Box(0, 255, (8 * zoom, 8 * zoom, 3), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.row, self.column, self.paddle = 0, self.np_random.integers(8), 3
+        return self.picture(), {}
+
+    def step(self, action):
+        self.row, self.paddle = self.row + 1, min(7, max(0, self.paddle + action))
+        return self.picture(), float(self.row == 7 and self.paddle == self.column), self.row == 7, False, {}
+
+    def picture(self):
+        cells = np.full((8, 8, 3), 90, np.uint8)
+        cells[self.row, self.column, 0] = cells[7, self.paddle, 1] = 255
+        return cells.repeat(self.zoom, 0).repeat(self.zoom, 1)
+
+
 SPACES = {
     "box": lambda: spaces.Box(-5, 5, (3,), np.float64),
     "scalar": lambda: spaces.Box(-5, 5, (), np.float32),
@@ -147,6 +170,6 @@ class Noise(gymnasium.Env):
         return np.full((8, 8, 3), 40 * self.steps, np.uint8)
 
 
-for environment in (Counter, Chain, Endless, Masked, Aim, Noise):
+for environment in (Counter, Chain, Endless, Masked, Aim, Catch, Noise):
     if f"{environment.__name__}-v0" not in gymnasium.registry:
         gymnasium.register(f"{environment.__name__}-v0", environment)

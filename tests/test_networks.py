@@ -4,9 +4,10 @@ import keras
 import numpy as np
 import pytest
 import tasks
+import tensorflow as tf
 
 from miai import UserError
-from miai.core.records import DiscreteActions, Task
+from miai.core.records import DiscreteActions, Part, Task
 from miai.environments.atari import SCREEN
 from miai.environments.spaces import describe_observations
 from miai.networks import heads
@@ -131,6 +132,13 @@ def test_a_users_network_must_be_new_each_time():
         builder.build(PLAIN_Q)
 
 
-def test_a_cnn_too_large_for_the_image_is_refused():
-    with pytest.raises(UserError, match="too small"):
-        NetworkBuilder(Task((part_of("channels-first"),), DiscreteActions(6)), NetworkSettings("nature")).build(PLAIN_Q)
+@pytest.mark.parametrize("cnn", ["nature", "small", "slim", "grid"])
+@pytest.mark.parametrize("size", [(8, 8), (50, 47)])
+def test_a_cnn_sees_every_pixel(cnn, size):
+    task = Task((Part("observation", (*size, 1), "float32"),), DiscreteActions(6))
+    network = NetworkBuilder(task, NetworkSettings(cnn, activation="tanh")).build(PLAIN_Q)
+    image = tf.fill((1, *size, 1), 0.5)
+    with tf.GradientTape() as tape:
+        tape.watch(image)
+        q_values = network({"observation": image})
+    assert np.all(tape.gradient(q_values, image).numpy() != 0)

@@ -54,6 +54,22 @@ def test_a_tie_is_pushed_and_a_worse_model_is_not():
     assert not Path("never").exists()
 
 
+def test_init_brings_its_network_and_is_not_lost_to_worse_training():
+    shape = {"network.activation": "tanh", "network.hidden": [9], "agent.dueling": False}
+    good = quick_train("dqn", "Chain-v0", LEARN_CHAIN | shape, steps=2000)
+    ruinous = {"optimizer.learning_rate": 0.1, "agent.discount": 0, "evaluation.episodes": 2}
+    tuned = miai.load(miai.train("dqn", "Chain-v0", init=good.model, settings=ruinous, steps=3000).model)
+    assert tuned.card.config["network"]["activation"] == "tanh" and tuned.card.chosen_at_step == 0
+    assert same_weights(tuned.path, good.model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algorithm", "zoom"), [("dqn", 1), ("dqn", 6), ("reinforce", 1)])
+def test_the_default_for_pixels_learns_to_catch(algorithm, zoom):
+    settings = {"env.zoom": zoom, "evaluation.every": 10_000}
+    assert miai.train(algorithm, "Catch-v0", settings=settings, steps=30_000).score > 0.9
+
+
 def test_a_model_below_the_threshold_is_kept_but_not_pushed():
     result = quick_train(settings={"evaluation.min_score": 499})
     assert result.pushed is None and "min_score" in result.reason
