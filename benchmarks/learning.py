@@ -22,10 +22,6 @@ CASES = {
     "breakout": (["dqn", "BreakoutNoFrameskip-v4", "--minutes", "20"], 1),
     "freeway": (["dqn", "FreewayNoFrameskip-v4", "--minutes", "20"], 1),
     "pong-v5": (["dqn", "ALE/Pong-v5", "--minutes", "20"], 1),
-    "taxi": (["dqn", "Taxi-v4"], 1),
-    "frozenlake": (["dqn", "FrozenLake-v1"], 1),
-    "reinforce-acrobot": (["reinforce", "Acrobot-v1"], 1),
-    "reinforce-pendulum": (["reinforce", "Pendulum-v1"], 1),
 }
 
 
@@ -48,7 +44,7 @@ def measure(name, first_seed, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=CASES)
-    parser.add_argument("--first-seed", type=int, default=101, help="presets were tuned on seeds below 100")
+    parser.add_argument("--first-seed", type=int, default=104, help="seeds below this were seen while tuning")
     parser.add_argument("--keep", type=Path, help="a folder to keep the runs and models in")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -62,8 +62,10 @@ def summary(result: RunSummary | ModelSummary) -> str:
         }
     else:
         origin, at = result.record, result.checkpoint
+        totals = {"steps": result.record.budget.steps, "minutes": result.record.budget.minutes}
         rows = {
             "Run": result.path,
+            "Budget": ", ".join(f"{total:,} {unit}" for unit, total in totals.items() if total is not None),
             "Checkpoint": f"step {at.steps:,}, {at.seconds:.0f} s, {at.fraction:.0%} of its schedules"
             if at
             else "none",

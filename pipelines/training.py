@@ -68,6 +68,8 @@ def train(
     check_fit(algorithm, source.task, source.name)
     preset_name = source.task.family if preset is None or preset == "default" else preset
     merged = merge(chosen.preset(preset_name), {} if init is None else _network_settings(init, chosen), overrides)
+    if budget is not None and budget.steps is not None:
+        merged["steps"] = budget.steps
     _check_storable(merged.get("env", {}))
     default_name = re.sub(r"[^a-z0-9._]+", "-", f"{algorithm}-{source.name}".lower())
     model_name = versions.check_name(default_name if name is None else name)
