@@ -96,7 +96,12 @@ class TensorFlowCompiler(Compiler):
     @staticmethod
     def _tensor(array: np.ndarray) -> Tensor:
         # Copying a batch of frames costs a tenth of an update.
-        if array.dtype == np.uint8 and array.nbytes > 100_000 and array.flags.carray and array.ctypes.data % ALIGNMENT == 0:
+        if (
+            array.dtype == np.uint8
+            and array.nbytes > 100_000
+            and array.flags.carray
+            and array.ctypes.data % ALIGNMENT == 0
+        ):
             return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
         return tf.constant(array)
 
