@@ -44,7 +44,7 @@ def measure(name, first_seed, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=CASES)
-    parser.add_argument("--first-seed", type=int, default=104, help="seeds below this were seen while tuning")
+    parser.add_argument("--first-seed", type=int, default=104)
     parser.add_argument("--keep", type=Path, help="a folder to keep the runs and models in")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
