@@ -2,7 +2,7 @@
 
 import importlib
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ from .overrides import merge
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
+    from .job import Job
 
 
 class Algorithm(msgspec.Struct, frozen=True):
@@ -20,6 +21,10 @@ class Algorithm(msgspec.Struct, frozen=True):
     presets: dict[str, dict[str, Any]]
     # "file:Class", within agents/, for an algorithm that acts in environments.
     agent: str = ""
+    # "file:Class", within pipelines/. By default, the job for a board game or for an environment.
+    job: str = ""
+    # Whether it learns from --data.
+    data: Literal["none", "optional", "required"] = "none"
     # Settings outside `network` that shape the policy's network.
     head_settings: list[str] = []
     # Another algorithm, whose presets lie under `changes` and this one's own.
@@ -27,8 +32,11 @@ class Algorithm(msgspec.Struct, frozen=True):
     changes: dict[str, Any] = {}
 
     def agent_type(self) -> "type[Agent]":
-        file, name = self.agent.split(":")
-        return getattr(importlib.import_module(f"..agents.{file}", __package__), name)
+        return _import_class("..agents", self.agent)
+
+    def job_type(self) -> "type[Job]":
+        usual = "game_job:GameJob" if "game" in self.actions else "environment_job:EnvironmentJob"
+        return _import_class("..pipelines", self.job or usual)
 
     def preset(self, name: str, family: str = "") -> dict[str, Any]:
         """Its settings, with those that it has for one family of tasks on top."""
@@ -36,6 +44,11 @@ class Algorithm(msgspec.Struct, frozen=True):
             raise unknown("preset", name, ["default", *self.presets])
         settings = {key: value for key, value in self.presets[name].items() if key not in ("about", "families")}
         return merge(settings, self.presets[name].get("families", {}).get(family, {}))
+
+
+def _import_class(package: str, place: str) -> Any:
+    file, name = place.split(":")
+    return getattr(importlib.import_module(f"{package}.{file}", __package__), name)
 
 
 def all_algorithms() -> dict[str, Algorithm]:

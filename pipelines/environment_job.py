@@ -1,10 +1,9 @@
 """The job of training an agent in environments."""
 
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
-from ..agents.base import Agent
 from ..agents.policies import Policy
 from ..core.recall import Recall
 from ..core.records import Arrays
@@ -13,24 +12,24 @@ from ..core.seeds import Purpose, seeds_for
 from ..environments.sources import Source
 from ..networks.torsos import NetworkBuilder, UserNetwork
 from ..serving.model import Model
-from .config import Config
+from .algorithms import Algorithm
+from .config import Config, build_config
 from .environment_trainer import EnvironmentTrainer
 from .episodes import Arena, Decide, step_cap
 from .job import Job
 from .runs import RunRecord
 
 
-@dataclass
 class EnvironmentJob(Job):
-    record: RunRecord
     config: Config[Any]
-    agent_type: type[Agent]
-    source: Source
-    user_network: UserNetwork | None
 
-    @property
-    def min_score(self) -> float | None:
-        return self.config.evaluation.min_score
+    def __init__(self, record: RunRecord, task: Source, user_network: UserNetwork | None) -> None:
+        super().__init__(record, task, user_network)
+        self.source, self.agent_type = task, self.algorithm.agent_type()
+
+    @classmethod
+    def configure(cls, algorithm: Algorithm, settings: Mapping[str, Any]) -> Config[Any]:
+        return build_config(algorithm.agent_type(), settings)
 
     def trainer(self) -> EnvironmentTrainer:
         return EnvironmentTrainer(self)

@@ -21,8 +21,9 @@ def bless(job: Job, artifacts: Artifacts, served: Path | None) -> None:
 
 
 def _verdict(job: Job, candidate: Model, score: Score, served: Path | None) -> tuple[bool, str]:
-    if job.min_score is not None and score.mean < job.min_score:
-        return False, f"It scores {score.mean:g}, below evaluation.min_score, {job.min_score:g}."
+    least = job.config.evaluation.min_score
+    if least is not None and score.mean < least:
+        return False, f"It scores {score.mean:g}, below evaluation.min_score, {least:g}."
     if served is None:
         return True, "No version is served yet."
     mend = "Move that version away, or push under another --name."

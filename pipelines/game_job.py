@@ -1,6 +1,7 @@
 """The job of learning a board game."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ..environments.games.game import Game, random_opening
 from ..networks.torsos import UserNetwork
 from ..networks.tower import build_tower
 from ..serving.model import Model
+from .algorithms import Algorithm
+from .config import convert_config
 from .episodes import Decide
 from .game_config import GameConfig
 from .game_scoring import score_games, scoring_match
@@ -19,16 +22,16 @@ from .job import Job
 from .runs import RunRecord
 
 
-@dataclass
 class GameJob(Job):
-    record: RunRecord
     config: GameConfig
-    game: Game
-    user_network: UserNetwork | None
 
-    @property
-    def min_score(self) -> float | None:
-        return self.config.evaluation.min_score
+    def __init__(self, record: RunRecord, task: Game, user_network: UserNetwork | None) -> None:
+        super().__init__(record, task, user_network)
+        self.game = task
+
+    @classmethod
+    def configure(cls, algorithm: Algorithm, settings: Mapping[str, Any]) -> GameConfig:
+        return convert_config(GameConfig(), settings)
 
     def trainer(self) -> GameTrainer:
         return GameTrainer(self)

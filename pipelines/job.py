@@ -1,22 +1,36 @@
 """What every component is given: a run's record, made live. It knows what differs between kinds of task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from ..agents.policies import Policy
 from ..core.records import Arrays
 from ..core.scores import Score
+from ..networks.torsos import UserNetwork
 from ..serving.model import Model
+from .algorithms import Algorithm, find_algorithm
 from .episodes import Decide
-from .runs import RunRecord
+from .runs import Run, RunRecord
 from .trainer import Trainer
 
 
 class Job(ABC):
-    record: RunRecord
+    def __init__(self, record: RunRecord, task: Any, user_network: UserNetwork | None) -> None:
+        """`task` is the environment's source, or the game."""
+        self.record, self.user_network = record, user_network
+        self.algorithm = find_algorithm(record.algorithm)
+        self.config = self.configure(self.algorithm, record.config)
 
-    @property
+    @classmethod
     @abstractmethod
-    def min_score(self) -> float | None: ...
+    def configure(cls, algorithm: Algorithm, settings: Mapping[str, Any]) -> Any:
+        """The settings, typed and checked. They have `steps`, `env` and `evaluation.min_score` at least."""
+
+    def generate_examples(self, run: Run, data: Sequence[Path]) -> None:
+        """ExampleGen: from the user's files to `run.examples`, so that a resumed run needs the files no more."""
+        raise NotImplementedError
 
     @abstractmethod
     def trainer(self) -> Trainer: ...

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-import keras
-
 from ..core.errors import MiaiError, NotFinite
+from ..core.quiet import import_quietly
 from ..core.schedules import is_spent
 from ..serving import versions
 from .artifacts import Artifacts
@@ -68,7 +67,7 @@ def _finish(job: Job, run: Run, artifacts: Artifacts, resumed_from: int, go_on: 
         solved=trained.solved,
         reason=f"Exports are traced under TensorFlow. With KERAS_BACKEND=tensorflow, run: {go_on}",
     )
-    if keras.backend.backend() != "tensorflow":
+    if import_quietly("keras").backend.backend() != "tensorflow":
         return result
     from .exporter import export
 

@@ -34,6 +34,8 @@ class RunRecord(Stored, kw_only=True):
     push_to: str | None
     module: str | None
     user_network: bool
+    # The names of the files that it learns from.
+    data: list[str] = []
 
 
 def installed_versions() -> dict[str, str]:
@@ -50,6 +52,7 @@ class Run:
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"
         self.initial_weights = path / "initial_weights.zst"
+        self.examples = path / "example_gen"
         self._record, self._lock = path / "run.json", path / ".lock"
 
     def exists(self) -> bool:
@@ -67,7 +70,8 @@ class Run:
         if self.exists():
             raise UserError(f"{self.path} already holds a run. Go on with `miai resume`, or choose another --out.")
         # A start that was killed before it wrote the record leaves only these.
-        ours = (self._lock.name, self.initial_weights.name, STAGING_PREFIX)
+        ours: tuple[str, ...] = (self._lock.name, self.initial_weights.name, STAGING_PREFIX)
+        ours += (self.examples.name,) if self._lock.exists() else ()
         if self.path.is_file() or any(not entry.name.startswith(ours) for entry in self.path.glob("*")):
             raise UserError(f"{self.path} is not an empty folder. Choose another --out.")
 

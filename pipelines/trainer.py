@@ -3,8 +3,8 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 
 import keras
@@ -68,12 +68,22 @@ class Trainer(ABC):
     def _pictures(self) -> tuple[Iterable[np.ndarray], float]:
         """The policy at play, and the pictures a second."""
 
+    def _open(self, run: Run) -> None:  # noqa: B027
+        """Reads what else it needs from the run, such as its examples."""
+
     def _budget(self) -> Budget:
         return self._record.budget
 
     def _start_competes(self, run: Run) -> bool:
         """The weights given with --init do, so that training cannot lose them."""
         return run.initial_weights.is_file()
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """For work before `run` that is not the Trainer's."""
+        began = time.monotonic()
+        yield
+        self._started += time.monotonic() - began
 
     def check_fits(self, weights: list[np.ndarray]) -> None:
         given, needed = ([tuple(w.shape) for w in each] for each in (weights, self.agent.policy.network.weights))
@@ -85,6 +95,7 @@ class Trainer(ABC):
 
     def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
         record = self._record
+        self._open(run)
         checkpoints = self._restore(run)
         clock = Clock(self._budget(), self.state.position, self._started)
         with self._stop, self._resources, closing(SummaryWriter(run.tensorboard, self.resumed_from)) as summaries:

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +14,7 @@ import gymnasium
 import msgspec
 
 from ..core.errors import UserError
+from ..core.files import remove
 from ..core.schedules import Budget
 from ..environments.games.catalog import find_game, is_game
 from ..environments.games.game import Game
@@ -32,6 +33,7 @@ from .user_inputs import (
     PathLike,
     check_writable,
     env_options,
+    existing_paths,
     given_budget,
     open_named,
     optional_module,
@@ -51,6 +53,7 @@ def train(
     steps: float | None = None,
     minutes: float | None = None,
     seed: int = 0,
+    data: PathLike | Sequence[PathLike] = (),
     init: PathLike | None = None,
     out: PathLike | None = None,
     push_to: PathLike | None = None,
@@ -64,10 +67,16 @@ def train(
 
     `env` is a board game's name, a Gymnasium id or a function that makes one environment. `settings`, with
     dotted or nested keys, override the `config` file, which overrides the preset. `network` takes the encoded
-    observation's shape and returns a new Keras model, to stand in for the built-in torso.
+    observation's shape and returns a new Keras model, to stand in for the built-in torso. `data` names the
+    records or demonstrations to learn from.
     """
     chosen = find_algorithm(algorithm)
     budget, seed = given_budget(steps, minutes), whole_number("seed", seed, 0)
+    files = existing_paths(data)
+    if chosen.data == ("none" if files else "required"):
+        raise UserError(
+            f"{algorithm} learns from {'no files. Leave out' if files else 'files. Name them with'} --data."
+        )
     overrides = merge(read_config_file(Path(config)) if config else {}, settings or {})
     user_module = optional_module(module)
     source = _open_task(env, overrides, user_module, chosen)
@@ -89,10 +98,9 @@ def train(
     check_writable(Path(push_to or versions.LOCAL) / model_name)
 
     # TensorFlow takes seconds to import, so every check that can do without it is above.
-    from .jobs import make_job, resolve_config
     from .runner import run_pipeline
 
-    resolved = resolve_config(chosen, source, merged)
+    resolved = chosen.job_type().configure(chosen, merged)
     module_name = Path(module).name if module is not None else None
     wrapped_by = module_name if hasattr(user_module, "wrap_environment") else None
     network = _user_network(network, user_module)
@@ -107,13 +115,14 @@ def train(
         seed=seed,
         budget=budget or Budget(resolved.steps, stop_when_solved="steps" not in overrides),
         config=msgspec.to_builtins(resolved),
-        command=_command(algorithm, source.name, overrides, options),
+        command=_command(algorithm, source.name, overrides, options, files),
         versions=installed_versions(),
         push_to=_absolute(push_to),
         module=module_name,
         user_network=network is not None,
+        data=[path.resolve().name for path in files],
     )
-    job = make_job(record, source, network)
+    job = chosen.job_type()(record, source, network)
     trainer = job.trainer()
     if init is not None:
         trainer.check_fits(initial_weights := weights_of(init))
@@ -122,6 +131,10 @@ def train(
         run.initial_weights.unlink(missing_ok=True)
         if init is not None:
             write_weights(run.initial_weights, initial_weights)
+        remove(run.examples)
+        if files:
+            with trainer.clock_stopped():
+                job.generate_examples(run, files)
         run.write(record)
         return run_pipeline(job, run, _callbacks(on_progress, user_module), progress_bar, trainer)
 
@@ -163,10 +176,9 @@ def resume(
             totals = _options({"steps": budget.steps, "minutes": budget.minutes})
             record.command += f" && {shlex.join(['miai', 'resume', 'RUN', *totals])}"
 
-        from .jobs import make_job
         from .runner import run_pipeline
 
-        job = make_job(record, source, network)
+        job = find_algorithm(record.algorithm).job_type()(record, source, network)
         if record != folder.read():
             folder.write(record)
         return run_pipeline(job, folder, _callbacks(on_progress, user_module), progress_bar)
@@ -221,9 +233,12 @@ def _options(options: Mapping[str, Any]) -> list[str]:
     return [word for key, value in words.items() for word in (f"--{key}", value)]
 
 
-def _command(algorithm: str, env: str, overrides: Mapping[str, Any], options: Mapping[str, Any]) -> str:
+def _command(
+    algorithm: str, env: str, overrides: Mapping[str, Any], options: Mapping[str, Any], data: Sequence[Path]
+) -> str:
     """The command that repeats a run, without the folders of the machine that it ran on."""
     words = ["miai", "train", algorithm, env, *_options(options)]
+    words += [word for path in data for word in ("--data", path.resolve().name)]
     for key, value in flatten(overrides).items():
         words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
     return shlex.join(words)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
@@ -117,3 +117,11 @@ def _open(env: EnvLike, settings: Mapping[str, Any], module: ModuleType | None) 
     workers = settings.get("env_workers")
     workers = None if workers is None else whole_number("env_workers", workers, 0, 1024)
     return find_source(env, env_options(settings), module, workers)
+
+
+def existing_paths(data: PathLike | Sequence[PathLike]) -> list[Path]:
+    paths = [Path(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)]
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"--data {path} does not exist.")
+    return paths

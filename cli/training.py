@@ -1,0 +1,86 @@
+"""The commands that make runs and look into them."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ..pipelines.overrides import parse_assignments
+from . import text
+from .common import Data, Json, Minutes, Module, PushTo, Seed, Set, Steps, report
+
+app = typer.Typer()
+
+
+@app.command("list")
+def list_(module: Module = None, json: Json = False) -> None:
+    """Show the algorithms, their presets, and the models at hand."""
+    from .. import catalog
+
+    report(lambda: catalog(module=module), text.catalog, json)
+
+
+@app.command()
+def train(
+    algorithm: Annotated[str, Argument(metavar="ALGO", help="An algorithm from `miai list`.")],
+    env: Annotated[str, Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1, or a game, such as go9.")],
+    preset: Annotated[str | None, Option(metavar="P", help="By default, the environment's family's.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings that override the preset.")] = None,
+    assignments: Set = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
+    seed: Seed = 0,
+    data: Data = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Start from this model's weights.")] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="A new run folder; by default in runs/.")] = None,
+    push_to: PushTo = None,
+    name: Annotated[str | None, Option(help="The name to serve under; by default ALGO-ENV.")] = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Train an agent, then evaluate, validate and push its best policy."""
+    from .. import train
+
+    def work() -> Any:
+        settings = parse_assignments(assignments or [])
+        what: dict[str, Any] = {
+            "preset": preset,
+            "config": config,
+            "settings": settings,
+            "init": init,
+            "module": module,
+        }
+        where: dict[str, Any] = {"data": data or (), "out": out, "push_to": push_to, "name": name}
+        return train(algorithm, env, steps=steps, minutes=minutes, seed=seed, **what, **where)
+
+    report(work, text.training, json)
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    steps: Steps = None,
+    minutes: Minutes = None,
+    push_to: PushTo = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Go on from a run's last checkpoint, and finish its pipeline."""
+    from .. import resume
+
+    report(lambda: resume(run, steps=steps, minutes=minutes, push_to=push_to, module=module), text.training, json)
+
+
+@app.command()
+def inspect(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Runs and models.")],
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Show what runs and models hold. With --json, one line each."""
+    from .. import inspect
+
+    for path in paths:
+        report(partial(inspect, path, module=module), text.summary, json)
