@@ -122,10 +122,11 @@ class AlphaZero(Learner):
                 "policy": ops.mean(losses.cross_entropy(batch["policy"], outputs["logits"], batch[LEGAL])),
                 "l2": settings.l2 * sum(ops.sum(ops.square(weight)) for weight in network.trainable_variables),
             }
+            scored = ops.cast(batch.get("scored", 0), "float32")
             if "territory" in batch:
-                scored = ops.cast(batch["scored"], "float32")
                 cells = ops.binary_crossentropy((1 + batch["territory"]) / 2, outputs["territory"], from_logits=True)
                 terms["territory"] = settings.territory_weight * ops.mean(scored * ops.mean(cells, axis=1))
+            if "lead" in batch:
                 terms["lead"] = settings.lead_weight * ops.mean(scored * ops.square(batch["lead"] - outputs["lead"]))
             return sum(terms.values()) + penalties(network), terms
 

@@ -12,6 +12,8 @@ from ..search.requests import turn_planes
 from ..search.self_play import PlayedGame
 from .replay import Log, refuse_if_too_large, ring_spans
 
+MATERIAL_LAMBDA, MATERIAL_SCALE = 0.7, 12.0
+
 
 @kernel
 def _replay_game(
@@ -75,7 +77,7 @@ class Window(Log):
             "value": ((), "float32"),
             "territory": ((cells * game.has_territory,), "int8"),
             "lead": ((), "float32"),
-            # A game that was resigned has neither territory nor lead.
+            # A game of Go that was resigned has neither territory nor lead.
             "scored": ((), "bool"),
         }
         refuse_if_too_large(self._layout, capacity, "agent.window")
@@ -100,6 +102,11 @@ class Window(Log):
             owners, lead = game.territory(played.final_state)
             rows["territory"][:] = signs[played.full, None] * owners.ravel()
             rows["lead"][:], rows["scored"][:] = signs[played.full] * np.tanh(lead / (2 * game.rows)), True
+        elif game.plane_worths is not None:
+            # The material of the next few plies, so that a piece about to be lost counts as lost.
+            material = rows["planes"].sum(axis=1) @ game.plane_worths * signs[played.full]
+            _blend_values(material, material[-1:].sum(), MATERIAL_LAMBDA)
+            rows["lead"][:], rows["scored"][:] = signs[played.full] * np.tanh(material / MATERIAL_SCALE), True
         return rows
 
     def add(self, rows: Arrays) -> None:
@@ -122,9 +129,9 @@ class Window(Log):
         )
         batch = {OBSERVATION: planes.reshape(size, *game.shape), LEGAL: legal, "policy": policy}
         batch["value"] = columns["value"][slots]
-        if game.has_territory:
-            batch |= {"territory": territory, "lead": columns["lead"][slots], "scored": columns["scored"][slots]}
-        return batch
+        if game.has_lead:
+            batch |= {"lead": columns["lead"][slots], "scored": columns["scored"][slots]}
+        return batch | {"territory": territory} if game.has_territory else batch
 
     def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
         return ring_spans(self._columns, max(first, self.oldest), self.count)

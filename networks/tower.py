@@ -29,7 +29,7 @@ class TowerSettings(Settings, frozen=True):
 def build_tower(
     game: Game, settings: TowerSettings, user_network: UserNetwork | None = None, bfloat16: bool = False
 ) -> keras.Model:
-    """From `observation` to `logits` and `value`, and to `territory` and `lead` where the game has territory."""
+    """From `observation` to `logits` and `value`, and to `territory` and `lead` where the game has them."""
     if settings.heads == "pooled" and game.moves_are not in ("cells", "pieces"):
         raise UserError(f"network.heads=pooled needs moves that are cells, which those of {game.name} are not.")
     planes = keras.Input(game.shape, dtype="uint8", name=OBSERVATION)
@@ -44,6 +44,7 @@ def build_tower(
         if game.has_territory:
             # Logits of each cell being the mover's.
             outputs["territory"] = ops.cast(layers.Flatten()(layers.Conv2D(1, 1)(features)), "float32")
+        if game.has_lead:
             outputs["lead"] = _bounded_number(summary)
     return keras.Model({OBSERVATION: planes}, outputs)
 

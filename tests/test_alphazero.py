@@ -95,6 +95,17 @@ def test_a_sample_is_a_position_of_the_turned_game():
     assert batch["value"][0] == 1 and batch["lead"][0] == pytest.approx(np.tanh(3.5 / 10))
 
 
+@pytest.mark.parametrize(
+    ("name", "moves", "taken"), [("chess", "e2e4 d7d5 e4d5 d8d6", 1), ("shogi", "7g7f 3c3d 8h2b+ 4a3b", 9)]
+)
+def test_the_lead_in_chess_and_shogi_is_the_material_of_the_next_plies(name, moves, taken):
+    game = game_named(name)
+    played = scripted(game, moves, result=0)
+    leads = Window(game, 10, False, np.random.default_rng(0)).rows_of(played, 1.0)["lead"]
+    # Only the last position shows the capture. In shogi a bishop changes sides, and another is promoted.
+    np.testing.assert_allclose(leads, np.tanh(taken * np.array([0.7**3, -(0.7**2), 0.7, -1]) / 12), rtol=1e-5)
+
+
 def test_the_window_keeps_the_newest_rows_through_a_checkpoint():
     game = game_named("connect4")
     window, restored = (Window(game, 50, True, np.random.default_rng(0)) for _ in range(2))

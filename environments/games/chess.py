@@ -14,7 +14,7 @@ from .chess_rules import DIRECTIONS, JUMPS, NO_SQUARE, QUEEN, STATE
 from .game import Line
 from .piece_game import COUNT_SCALE, PieceGame, parse_number, parse_ranks, write_ranks
 
-KINDS, RIGHTS = "PNBRQK", "KQkq"
+KINDS, WORTHS, RIGHTS = "PNBRQK", (1, 3, 3, 5, 9, 0), "KQkq"
 SQUARES = [file + rank for rank in "12345678" for file in "abcdefgh"]
 MOVES_A_SQUARE = 73
 
@@ -27,6 +27,7 @@ class Chess(PieceGame):
     def __init__(self, planes: Literal["current", "paper"] = "current") -> None:
         super().__init__(chess_rules, planes)
         self.plane_scales[[-6, -1]] = 1 / COUNT_SCALE
+        self.plane_worths[:12] = np.outer((1, -1), WORTHS).ravel()
 
     @cached_property
     def policy_index(self) -> np.ndarray:

@@ -48,6 +48,8 @@ class Game(ABC):
     moves_are: Literal["cells", "columns", "pieces", "other"] = "cells"
     # Whether a finished game gives each cell to a player.
     has_territory = False
+    # Where pieces are captured: what a 1 on one cell of each plane adds to the mover's material, in pawns.
+    plane_worths: np.ndarray | None = None
     sides = ("first player", "second player")
     example_moves = ""
     colors = ("#1b1b1b", "#f7f7f2")
@@ -169,6 +171,10 @@ class Game(ABC):
     def record(self, line: "Line", names: Sequence[str]) -> tuple[str, bytes]:
         """A file's suffix and contents. The text is a position that `parse_position` reads."""
         return ".txt", (self.position_text(line.moves) + "\n").encode()
+
+    @property
+    def has_lead(self) -> bool:
+        return self.has_territory or self.plane_worths is not None
 
     @property
     def shape(self) -> tuple[int, int, int]:

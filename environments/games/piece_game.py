@@ -18,6 +18,7 @@ COUNT_SCALE = 100
 class PieceGame(Game):
     moves_are = "pieces"
     plane_scales: np.ndarray
+    plane_worths: np.ndarray
     # The first position, and the name of its notation.
     start: str
     notation: str
@@ -29,6 +30,7 @@ class PieceGame(Game):
         steps, encode = (kernels.HISTORY, kernels.encode_as_paper) if planes == "paper" else (1, kernels.encode)
         self.plane_count = steps * kernels.PLANES_A_STEP + kernels.OTHER_PLANES
         self.plane_scales = np.ones(self.plane_count, np.float32)
+        self.plane_worths = np.zeros(self.plane_count)
         shared = {name: getattr(kernels, name) for name in ("play", "legal", "outcome", "may_end")}
         self.rules = compile_rules(kernels.STATE, encode=encode, **shared)
         self._state = kernels.STATE

@@ -14,6 +14,8 @@ from .piece_game import COUNT_SCALE, PieceGame, parse_number, parse_ranks, write
 from .shogi_rules import BORDER, DEAD_ROWS, DIRECTIONS, PLANES_A_STEP, PROMOTED, PROMOTES, SQUARE_OF, STATE, WHITE
 
 KINDS = "PLNSGBRK"
+# Of those, then of the promoted P, L, N, S, B and R. Halved, as a capture counts for one side and against the other.
+WORTHS = np.array((1, 3, 4, 5, 6, 8, 10, 0, 6, 6, 6, 6, 10, 12)) / 2
 IN_THE_BOX = dict(zip(KINDS, (18, 4, 4, 4, 4, 2, 2, 2), strict=True))
 _BLACK_PIECES = {letter: kind for kind, letter in enumerate(KINDS, 1)}
 _BLACK_PIECES |= {f"+{letter}": _BLACK_PIECES[letter] + PROMOTED for letter in "PLNSBR"}
@@ -33,6 +35,8 @@ class Shogi(PieceGame):
         # Pieces in hand, and the move number.
         self.plane_scales[np.arange(self.plane_count) % PLANES_A_STEP >= 31] = 1 / 2
         self.plane_scales[-1] = 1 / COUNT_SCALE
+        self.plane_worths[:28] = np.outer((1, -1), WORTHS).ravel()
+        self.plane_worths[31:45] = np.outer((1, -1), WORTHS[:7]).ravel() / len(CELLS)
 
     @cached_property
     def policy_index(self) -> np.ndarray:
