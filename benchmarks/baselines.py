@@ -86,7 +86,7 @@ def our_race(name, env, seed):
 
     seeds = seeds_for(Purpose.TRAINING, seed, config.num_envs)
     for outcome in interact(agent, source.open(config.num_envs), seeds, clock):
-        if clock.spent or (outcome.metrics and referee.has_won(clock.position.steps, act)):
+        if clock.spent or (outcome.metrics and referee.is_over(clock.position.steps, act)):
             break
     return referee.result
 

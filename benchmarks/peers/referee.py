@@ -7,6 +7,8 @@ import numpy as np
 
 GOALS = {"CartPole-v1": 475, "Pendulum-v1": -200, "InvertedPendulum-v5": 950}
 EPISODES, TRIAL_EPISODES, FIRST_SEED = 100, 10, 1_000_000
+# Training stops here, so the time of a side that has not reached its goal is a lower bound.
+MAX_SECONDS = 30
 
 
 class Referee:
@@ -18,7 +20,7 @@ class Referee:
         self.result = {"reached": False}
         self._started = time.monotonic()
 
-    def has_won(self, steps, act):
+    def is_over(self, steps, act):
         """For use after each update. `act` maps a batch of observations to actions."""
         now = time.monotonic()
         seconds = now - self._started - self._paused
@@ -32,7 +34,7 @@ class Referee:
             )
             self.result["reached"] = bool(promising and self._score(act, EPISODES) >= self._goal)
             self._paused += time.monotonic() - now
-        return self.result["reached"]
+        return self.result["reached"] or self.result["after_first_update"] > MAX_SECONDS
 
     def _score(self, act, episodes):
         playing = dict(enumerate(self._environments[:episodes]))

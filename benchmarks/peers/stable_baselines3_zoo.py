@@ -49,17 +49,17 @@ ZOO = {
 class Race(BaseCallback):
     def __init__(self, env):
         super().__init__()
-        self.referee, self.won = Referee(env), False
+        self.referee, self.over = Referee(env), False
 
     def _on_rollout_start(self):
         if self.model._n_updates:
-            self.won = self.referee.has_won(self.num_timesteps, self.act)
+            self.over = self.referee.is_over(self.num_timesteps, self.act)
 
     def act(self, observations):
         return self.model.predict(observations, deterministic=True)[0]
 
     def _on_step(self):
-        return not self.won
+        return not self.over
 
 
 def build(algorithm, env, seed, **changes):
