@@ -9,18 +9,35 @@ import numpy as np
 from keras import ops
 
 from ..core.errors import NotFinite, UserError
-from ..core.records import LEGAL, OBSERVATION, Arrays, Count, Fraction, NonNegative, Positive, Settings, Size
+from ..core.records import (
+    LEGAL,
+    OBSERVATION,
+    Arrays,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Settings,
+    Size,
+    with_prefix,
+)
 from ..core.threads import Halt
+from ..environments.games.go_examples import Examples
 from ..networks.encoders import Tensor
 from ..networks.optimizers import OptimizerSettings, build_optimizer
 from ..search.self_play import PlayedGame
 from . import losses, resignation
-from .base import Learner, penalties
+from .base import Learner, finite_means, penalties
 from .compiled import Tensors, make_compiler
 from .policies import Policy
 from .window import Window
 
 WARM_UP_UPDATES = 50
+
+
+def warmed_up(rates: OptimizerSettings, fraction: float, updates: int) -> float:
+    """The first, large gradients would kill many ReLUs at the full rate."""
+    return rates.rate_at(fraction) * min(1, (updates + 1) / WARM_UP_UPDATES)
 
 
 class AlphaZeroSettings(Settings, frozen=True):
@@ -38,6 +55,7 @@ class AlphaZeroSettings(Settings, frozen=True):
     lead_share: Fraction = 0.15
     gate: Fraction | None = None
     played_out: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    examples_share: Fraction = 0.25
 
 
 class GamePolicy(Policy):
@@ -99,8 +117,7 @@ class AlphaZero(Learner):
         newest = max(settings.learning_starts, math.ceil(settings.window_share * positions))
         results = []
         for number in range(done, math.ceil(positions * settings.reuse / settings.batch_size)):
-            # The first, large gradients would kill many ReLUs at the full rate.
-            rate = self._rates.rate_at(fraction) * min(1, (number + 1) / WARM_UP_UPDATES)
+            rate = warmed_up(self._rates, fraction, number)
             for _ in range(settings.batch_parts):
                 if not halt.is_set():
                     batch = self.replay.sample(settings.batch_size // settings.batch_parts, newest)
@@ -111,6 +128,22 @@ class AlphaZero(Learner):
         if not math.isfinite(sum(means.values())):
             raise NotFinite("The loss became NaN or infinite. Lower optimizer.learning_rate.")
         return means and means | {"schedule/learning_rate": rate}
+
+    def imitate(self, examples: Examples, rng: np.random.Generator, fraction: float) -> tuple[dict[str, float], int]:
+        """One part of a batch from records, where the move that was played stands for the search's policy."""
+        size = self.settings.batch_size // self.settings.batch_parts
+        batch = examples.sample(size, rng)
+        batch["policy"] = (batch.pop("move")[:, None] == np.arange(examples.game.move_count)) & batch[LEGAL]
+        batch["policy"] = batch["policy"].astype(np.float32)
+        rate = warmed_up(self._rates, fraction, int(ops.convert_to_numpy(self.optimizer.iterations)))
+        return finite_means(
+            with_prefix("loss/", self.update(batch | {"learning_rate": np.array(rate, np.float32)}))
+        ), size
+
+    def forget_updates(self) -> None:
+        """`learn` paces itself by the optimiser's count, which must not include what `imitate` did."""
+        for variable in self.optimizer.variables:
+            variable.assign(ops.zeros(variable.shape, variable.dtype))
 
     def _update(self, batch: Tensors) -> Tensors:
         network, settings = self.policy.network, self.settings
@@ -124,8 +157,8 @@ class AlphaZero(Learner):
             }
             scored = ops.cast(batch.get("scored", 0), "float32")
             if "territory" in batch:
-                cells = ops.binary_crossentropy((1 + batch["territory"]) / 2, outputs["territory"], from_logits=True)
-                terms["territory"] = settings.territory_weight * ops.mean(scored * ops.mean(cells, axis=1))
+                cells = losses.ownership(batch["territory"], outputs["territory"])
+                terms["territory"] = settings.territory_weight * ops.mean(scored * cells)
             if "lead" in batch:
                 terms["lead"] = settings.lead_weight * ops.mean(scored * ops.square(batch["lead"] - outputs["lead"]))
             return sum(terms.values()) + penalties(network), terms

@@ -55,6 +55,11 @@ def cross_entropy(target: Tensor, logits: Tensor, legal: Tensor) -> Tensor:
     return -ops.sum(target * ops.log_softmax(masked(logits, legal), axis=1), axis=1)
 
 
+def ownership(territory: Tensor, logits: Tensor) -> Tensor:
+    """The mean cross-entropy over a board's cells, each of which ended as 1, 0 or −1."""
+    return ops.mean(ops.binary_crossentropy((1 + territory) / 2, logits, from_logits=True), axis=1)
+
+
 def gaussian_terms(mean: Tensor, log_deviation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     """log π(action) and the entropy of a Gaussian with independent dimensions."""
     log_normalizer = log_deviation + 0.5 * math.log(2 * math.pi)

@@ -75,6 +75,10 @@ class Policy(ABC):
     def __call__(self, inputs: Tensors) -> Tensors:
         """The greedy `action`, ready for the environment, and what it was chosen from."""
 
+    def others(self) -> dict[str, Callable[[Tensors], Tensors]]:
+        """A game's further signatures, which take the same inputs."""
+        return {}
+
 
 class SamplingPolicy(Policy):
     @abstractmethod

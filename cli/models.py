@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ..pipelines.overrides import parse_assignments, parse_pins
 from . import text
-from .common import Json, Model, Module, OtherEnv, Seed, Set, report
+from .common import Data, Json, Model, Module, OtherEnv, Seed, Set, report
 
 app = typer.Typer()
 
@@ -20,6 +20,7 @@ def evaluate(
     episodes: Annotated[int | None, Option(metavar="N", help="By default, as many as scored the model.")] = None,
     seed: Seed = 0,
     env: OtherEnv = None,
+    data: Data = None,
     server: Annotated[
         str | None, Option(metavar="URL", help="Ask a server for the actions: http://HOST:8501 or grpc://HOST:8500.")
     ] = None,
@@ -27,12 +28,13 @@ def evaluate(
     module: Module = None,
     json: Json = False,
 ) -> None:
-    """Give a model's mean return, with a confidence interval."""
+    """Give a model's mean return, with a confidence interval; or with --data, the share of moves that it predicts."""
     from .. import evaluate
 
     def work() -> Any:
         settings = parse_assignments(assignments or [])
-        return evaluate(model, episodes=episodes, seed=seed, env=env, settings=settings, module=module, server=server)
+        how: dict[str, Any] = {"settings": settings, "module": module, "server": server, "data": data or ()}
+        return evaluate(model, episodes=episodes, seed=seed, env=env, **how)
 
     report(work, lambda score: f"Score: {score}", json)
 

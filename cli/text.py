@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..pipelines.overrides import flatten
 
 if TYPE_CHECKING:
+    from ..environments.games.go_reading import Account
     from ..pipelines.results import Catalog, ModelSummary, RunSummary, TrainResult, Watched
     from ..search.analysis import Analysis
     from ..search.matches import MatchResult
@@ -74,9 +75,25 @@ def catalog(result: Catalog) -> str:
     return "\n\n".join(blocks)
 
 
-def summary(result: RunSummary | ModelSummary) -> str:
-    from ..pipelines.results import ModelSummary
+def _records(account: Account) -> str:
+    sizes = ", ".join(f"{count:,} on {size}×{size}" for size, count in account.games_by_size.items())
+    rows = {
+        "Games": f"{account.games:,}" + f": {sizes}" * bool(sizes),
+        "Positions": f"{account.positions:,}",
+        "Skipped": f"{account.skipped:,}, of which {account.duplicates:,} are duplicates",
+        "Cut short": f"{len(account.shortened_games):,}",
+    }
+    lists = {"Skipped": account.skipped_games, "Cut short": account.shortened_games}
+    remarks = [f"{title} {each.game}: {each.reason}" for title, games in lists.items() for each in games]
+    # A file's name must not steer the terminal.
+    return "\n".join([*("".join(filter(str.isprintable, remark)) for remark in remarks), _table(rows)])
 
+
+def summary(result: RunSummary | ModelSummary | Account) -> str:
+    from ..pipelines.results import ModelSummary, RunSummary
+
+    if not isinstance(result, ModelSummary | RunSummary):
+        return _records(result)
     origin: Any
     if isinstance(result, ModelSummary):
         origin = card = result.card

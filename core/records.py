@@ -14,6 +14,8 @@ MASK = "action_mask"
 STATE = "state"
 # The inputs of a board game's network.
 OBSERVATION, LEGAL = "observation", "legal"
+# The signature in which AlphaGo's priors are its reinforced policy's.
+REINFORCED = "reinforced"
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 Size: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=65_536)]

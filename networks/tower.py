@@ -15,11 +15,14 @@ from .precision import dtype_policy
 from .torsos import UserNetwork
 
 
-class TowerSettings(Settings, frozen=True):
+class TrunkSettings(Settings, frozen=True):
     blocks: Annotated[int, msgspec.Meta(ge=0, le=256)] = 4
     width: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 32
     batch_norm: bool = False
     pooling_every: Natural = 0
+
+
+class TowerSettings(TrunkSettings, frozen=True):
     heads: Literal["dense", "pooled"] = "dense"
     policy_filters: Size = 8
     value_filters: Size = 8
@@ -37,7 +40,7 @@ def build_tower(
         features = ops.cast(planes, "bfloat16" if bfloat16 else "float32")
         if game.plane_scales is not None:
             features = layers.Rescaling(game.plane_scales.tolist())(features)
-        features = _trunk(features, settings) if user_network is None else _user_trunk(features, user_network)
+        features = build_trunk(features, settings, user_network)
         heads = _pooled_heads if settings.heads == "pooled" else _dense_heads
         logits, summary = heads(features, game, settings)
         outputs = {"logits": ops.cast(logits, "float32"), "value": _bounded_number(summary)}
@@ -49,8 +52,8 @@ def build_tower(
     return keras.Model({OBSERVATION: planes}, outputs)
 
 
-def _convolve(
-    features: Tensor, filters: int, side: int, settings: TowerSettings, start_at_zero: bool = False
+def convolve_board(
+    features: Tensor, filters: int, side: int, settings: TrunkSettings, start_at_zero: bool = False
 ) -> Tensor:
     if settings.batch_norm:
         convolution = layers.Conv2D(filters, side, padding="same", use_bias=False, kernel_initializer="he_normal")
@@ -59,14 +62,16 @@ def _convolve(
     return layers.Conv2D(filters, side, padding="same", kernel_initializer=initializer)(features)
 
 
-def _trunk(planes: Tensor, settings: TowerSettings) -> Tensor:
-    features = ops.relu(_convolve(planes, settings.width, 3, settings))
+def build_trunk(planes: Tensor, settings: TrunkSettings, user_network: UserNetwork | None) -> Tensor:
+    if user_network is not None:
+        return _user_trunk(planes, user_network)
+    features = ops.relu(convolve_board(planes, settings.width, 3, settings))
     for block in range(1, settings.blocks + 1):
-        inner = ops.relu(_convolve(features, settings.width, 3, settings))
+        inner = ops.relu(convolve_board(features, settings.width, 3, settings))
         if settings.pooling_every and block % settings.pooling_every == 0:
             inner += layers.Dense(settings.width)(layers.GlobalAveragePooling2D(keepdims=True)(inner))
         # A block that starts as the identity trains at any depth without normalisation (Zhang et al. 2019).
-        features = ops.relu(_convolve(inner, settings.width, 3, settings, start_at_zero=True) + features)
+        features = ops.relu(convolve_board(inner, settings.width, 3, settings, start_at_zero=True) + features)
     return features
 
 
@@ -85,7 +90,7 @@ def _user_trunk(planes: Tensor, user_network: UserNetwork) -> Tensor:
 
 def _dense_heads(features: Tensor, game: Game, settings: TowerSettings) -> tuple[Tensor, Tensor]:
     policy, value = (
-        layers.Flatten()(ops.relu(_convolve(features, filters, 1, settings)))
+        layers.Flatten()(ops.relu(convolve_board(features, filters, 1, settings)))
         for filters in (settings.policy_filters, settings.value_filters)
     )
     logits = layers.Dense(game.move_count, kernel_initializer="zeros")(policy)
@@ -94,7 +99,7 @@ def _dense_heads(features: Tensor, game: Game, settings: TowerSettings) -> tuple
 
 def _pooled_heads(features: Tensor, game: Game, settings: TowerSettings) -> tuple[Tensor, Tensor]:
     """No weight belongs to one cell, so what is learned on one holds for all."""
-    pooled = layers.GlobalAveragePooling2D()(ops.relu(_convolve(features, settings.value_filters, 1, settings)))
+    pooled = layers.GlobalAveragePooling2D()(ops.relu(convolve_board(features, settings.value_filters, 1, settings)))
     summary = layers.Dense(settings.value_units, "relu")(pooled)
     a_cell = game.move_count // (game.rows * game.columns) if game.moves_are == "pieces" else 1
     logits = layers.Flatten()(layers.Conv2D(a_cell, 1, kernel_initializer="zeros")(features))

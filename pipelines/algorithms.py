@@ -23,6 +23,8 @@ class Algorithm(msgspec.Struct, frozen=True):
     agent: str = ""
     # "file:Class", within pipelines/. By default, the job for a board game or for an environment.
     job: str = ""
+    # The families of board game that it is limited to, if any.
+    games: list[str] = []
     # Whether it learns from --data.
     data: Literal["none", "optional", "required"] = "none"
     # Settings outside `network` that shape the policy's network.
@@ -71,9 +73,13 @@ def find_algorithm(name: str) -> Algorithm:
     return algorithms[name]
 
 
-def check_fit(name: str, task: Task, environment: str) -> None:
+def check_fit(name: str, task: Task, environment: str, family: str = "") -> None:
     kind = "game" if task.board_game else str(task.actions.__struct_config__.tag)
-    fitting = [other for other, algorithm in all_algorithms().items() if kind in algorithm.actions]
+    fitting = [
+        other
+        for other, algorithm in all_algorithms().items()
+        if kind in algorithm.actions and family in (algorithm.games or [family])
+    ]
     if name not in fitting:
         actions = f"take the {'continuous' if kind == 'box' else kind} actions of"
         what = "play the board game" if task.board_game else actions

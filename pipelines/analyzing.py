@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import numpy as np
 from PIL import Image
 
 from ..core.errors import UserError
@@ -17,6 +19,7 @@ from ..environments.games.sgf import read_sgf
 from ..search.analysis import Analysis, analyze_lines
 from .game_models import GameModel
 from .overrides import read_text_file
+from .six_views import draw_six_views
 from .user_inputs import PathLike, check_picture_file, game_options, optional_module, whole_number
 
 log = logging.getLogger("miai")
@@ -60,10 +63,18 @@ def analyze(
     if plot is not None and len(lines) != 1:
         raise UserError(f"--plot draws one position, and {len(lines)} were given.")
     threads = found.game.threads(min(core_count(), len(lines)))
-    analyses = analyze_lines(found.searcher(simulations, len(lines), threads), lines, top, threads)
-    if plot is not None:
-        _plot(lines[0], analyses[0], Path(plot))
-    return analyses
+    searcher = found.searcher(simulations, len(lines), threads)
+    if plot is None:
+        return analyze_lines(searcher, lines, top, threads)
+    (whole,) = analyze_lines(searcher, lines, found.game.max_legal)
+    analysis = msgspec.structs.replace(whole, candidates=whole.candidates[:top])
+    if found.origin.algorithm == "alphago" and whole.candidates:
+        picture = draw_six_views(lines[0], whole, searcher)
+    else:
+        picture = _draw(lines[0], analysis)
+    with staged(Path(plot)) as staging:
+        Image.fromarray(picture).save(staging, "PNG")
+    return [analysis]
 
 
 def _read(game: Game, positions: PathLike | Sequence[str]) -> list[Line]:
@@ -84,7 +95,7 @@ def _read(game: Game, positions: PathLike | Sequence[str]) -> list[Line]:
     return lines
 
 
-def _plot(line: Line, analysis: Analysis, path: Path) -> None:
+def _draw(line: Line, analysis: Analysis) -> np.ndarray:
     """A move shows its expected score and its visits, or its prior if it has none."""
     game, marks = line.game, {}
     most = max((each.visits + each.prior for each in analysis.candidates), default=1)
@@ -93,5 +104,4 @@ def _plot(line: Line, analysis: Analysis, path: Path) -> None:
         label = f"{each.move}\n{label.split()[0]}" if game.moves_are == "pieces" else label
         marks[game.parse_move(each.move) or 0] = (each.visits + each.prior) / most, label
     caption = f"{analysis.to_move} to move: {analysis.move or 'the game is over'}, value {analysis.value:+.2f}"
-    with staged(path) as staging:
-        Image.fromarray(draw_board(game, line.state, marks, caption, 800)).save(staging, "PNG")
+    return draw_board(game, line.state, marks, caption, 800)

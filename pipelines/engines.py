@@ -11,7 +11,7 @@ from ..serving.engines.channel import Channel
 from ..serving.engines.gtp import GtpEngine
 from ..serving.engines.thinker import Thinker
 from ..serving.engines.uci import UciEngine
-from .game_models import GameModel, game_origin
+from .game_models import GameModel, game_origin, split_manner
 from .user_inputs import PathLike, optional_module, whole_number
 
 
@@ -20,6 +20,7 @@ def engine(model: PathLike, *, simulations: int | None = None, module: PathLike 
     simulations = None if simulations is None else whole_number("simulations", simulations, 0, MAX_SIMULATIONS)
     # By descriptor, because `sys.stdout` is kept from the user's code.
     channel = Channel(os.fdopen(0, "rb", closefd=False), os.fdopen(1, "wb", closefd=False))
+    simulations = simulations if (own := split_manner(model)[1].simulations) is None else own
     name = " ".join(["miai", *Path(model).name.split()])
     game = game_origin(model).environment.name
     if game not in ("chess", "shogi") and not game.removeprefix("go").isdecimal():

@@ -8,9 +8,10 @@ from ..serving.export import export_policy
 from ..serving.probe import ANSWER, QUESTION, ROWS
 from .artifacts import Artifacts, Exported, read_weights
 from .job import Job
+from .runs import Run
 
 
-def export(job: Job, artifacts: Artifacts) -> None:
+def export(job: Job, run: Run, artifacts: Artifacts) -> None:
     record, task, trained = job.record, job.record.task, artifacts.trainer.read()
     policy = job.policy()
     policy.network.set_weights(read_weights(artifacts.weights))
@@ -32,6 +33,7 @@ def export(job: Job, artifacts: Artifacts) -> None:
     with staged(artifacts.saved_model) as staging:
         signatures = export_policy(policy, task, staging)
         write_card(staging, card)
+        job.add_assets(run, policy, staging)
 
     decide = make_compiler(policy.network.variables, xla=False).compile(policy)
     questions = job.questions(decide, ROWS)

@@ -1,43 +1,53 @@
-"""The job of learning a board game."""
+"""What the jobs of learning a board game share, and that of learning one by self-play."""
 
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..agents.alphazero import GamePolicy
+from ..agents.policies import Policy
+from ..core.files import write_arrays
 from ..core.records import Arrays
 from ..core.scores import Score
 from ..environments.games.game import Game, random_opening
 from ..networks.torsos import UserNetwork
 from ..networks.tower import build_tower
 from ..serving.model import Model
+from .accuracy import KNOWN_GAMES
 from .algorithms import Algorithm
 from .config import convert_config
 from .episodes import Decide
+from .example_gen import check_has_records, generate_examples, read_examples
 from .game_config import GameConfig
 from .game_scoring import score_games, scoring_match
 from .game_trainer import GameTrainer
 from .job import Job
-from .runs import RunRecord
+from .runs import Run, RunRecord
 
 
-class GameJob(Job):
-    config: GameConfig
-
+class BoardJob(Job):
     def __init__(self, record: RunRecord, task: Game, user_network: UserNetwork | None) -> None:
         super().__init__(record, task, user_network)
         self.game = task
 
-    @classmethod
-    def configure(cls, algorithm: Algorithm, settings: Mapping[str, Any]) -> GameConfig:
-        return convert_config(GameConfig(), settings)
+    @staticmethod
+    @abstractmethod
+    def build_policy(game: Any, config: Any, network: UserNetwork | None, bfloat16: bool) -> Policy:
+        """A new oracle for the search."""
 
-    def trainer(self) -> GameTrainer:
-        return GameTrainer(self)
+    def policy(self) -> Policy:
+        return self.build_policy(self.game, self.config, self.user_network, bfloat16=False)
 
-    def policy(self) -> GamePolicy:
-        return GamePolicy(build_tower(self.game, self.config.network, self.user_network))
+    def generate_examples(self, run: Run, data: Sequence[Path]) -> None:
+        generate_examples(check_has_records(self.game), run, data)
+
+    def add_assets(self, run: Run, policy: Policy, saved_model: Path) -> None:
+        if self.record.data:
+            keys = np.union1d(*(part.keys for part in read_examples(run).split()))
+            write_arrays(saved_model / KNOWN_GAMES, {"keys": keys})
 
     def questions(self, decide: Decide, count: int) -> list[Arrays]:
         rng = np.random.default_rng(self.record.seed)
@@ -49,3 +59,18 @@ class GameJob(Job):
     def compare(self, candidate: Model, score: Score, served: Model) -> tuple[bool, str]:
         result = scoring_match(self.game, candidate, served, self.record.seed)
         return result.wins >= result.losses, f"Against the served version {served.path}, it has {result}."
+
+
+class GameJob(BoardJob):
+    config: GameConfig
+
+    @classmethod
+    def configure(cls, algorithm: Algorithm, settings: Mapping[str, Any]) -> GameConfig:
+        return convert_config(GameConfig(), settings)
+
+    def trainer(self) -> GameTrainer:
+        return GameTrainer(self)
+
+    @staticmethod
+    def build_policy(game: Game, config: GameConfig, network: UserNetwork | None, bfloat16: bool) -> GamePolicy:
+        return GamePolicy(build_tower(game, config.network, network, bfloat16))

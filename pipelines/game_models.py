@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from ..core.errors import UserError
+from ..core.records import REINFORCED, Fraction, Settings
 from ..environments.games.catalog import find_game
 from ..environments.games.game import Game, Line
 from ..environments.games.go import Go
@@ -21,8 +22,10 @@ from ..search.matches import play_match
 from ..search.players import DEFAULT_SIMULATIONS, Entrant, MinimaxPlayer, RandomPlayer, Searcher, rollout_searcher
 from ..search.uci import UciPlayer
 from ..serving.cards import ModelCard, read_card
-from .game_scoring import play_settings
+from .algorithms import find_algorithm
+from .game_scoring import Simulations, match_settings, model_searcher
 from .models import find_model, load, weights_of
+from .overrides import merge
 from .runs import Run, RunRecord
 from .user_inputs import PathLike, reopen_game, whole_number
 
@@ -32,7 +35,29 @@ PROTOCOLS = {"gtp": "go", "uci": "chess", "usi": "shogi"}
 PRODUCTS_WORTH_REBUILDING = 1e12
 
 
+class Manner(Settings, frozen=True):
+    """What may follow a model's name and an "@", as in `alphago-go19@mix=0,simulations=100`."""
+
+    simulations: Simulations | None = None
+    mix: Fraction | None = None
+    policy: Literal["supervised", "reinforced"] | None = None
+
+
+def split_manner(model: PathLike) -> tuple[PathLike, Manner]:
+    name, at, text = str(model).rpartition("@")
+    if not (at and "=" in text) or Path(model).exists():
+        return model, Manner()
+    pairs = (each.lower().partition("=") for each in text.split(","))
+    try:
+        return name, msgspec.convert({key.strip(): value.strip() for key, _, value in pairs}, Manner, strict=False)
+    except msgspec.ValidationError as error:
+        raise UserError(
+            f"After the @ in {model} come simulations=N, mix=0 to 1, and policy=supervised or reinforced. {error}."
+        ) from error
+
+
 def game_origin(model: PathLike) -> RunRecord | ModelCard:
+    model = split_manner(model)[0]
     run = Run(Path(model))
     origin = run.read() if run.exists() and run.finished_stages() else read_card(find_model(model))
     if not origin.task.board_game:
@@ -47,26 +72,31 @@ class GameModel:
     name: PathLike
     origin: RunRecord | ModelCard
     game: Game
+    manner: Manner
 
     @classmethod
     def find(cls, model: PathLike, module: ModuleType | None, options: Mapping[str, Any] | None = None) -> "GameModel":
         """`options` replace those that the game had in training."""
-        origin = game_origin(model)
-        return cls(model, origin, reopen_game(origin.environment, origin.task, options or {}, module))
+        origin, (name, manner) = game_origin(model), split_manner(model)
+        if (manner.mix is not None or manner.policy) and origin.algorithm != "alphago":
+            raise UserError(f"{name} was trained by {origin.algorithm}. Only alphago has a mix and two policies.")
+        return cls(name, origin, reopen_game(origin.environment, origin.task, options or {}, module), manner)
 
     def searcher(self, simulations: int | None, positions: int, threads: int = 1) -> Searcher:
         """For about so many positions, and for use by this many threads at once."""
-        simulations = DEFAULT_SIMULATIONS if simulations is None else simulations
-        simulations = whole_number("simulations", simulations, 0, MAX_SIMULATIONS)
-        search, _ = play_settings(self.origin.config)
-        oracle = (
-            self._rebuild(threads) if self._pays_to_rebuild(positions * (simulations + 1)) else load(self.name).predict
-        )
-        return Searcher(self.game, oracle, simulations, search.tuning(), search.symmetric)
+        wanted = next(each for each in (self.manner.simulations, simulations, DEFAULT_SIMULATIONS) if each is not None)
+        wanted, config = whole_number("simulations", wanted, 0, MAX_SIMULATIONS), self.origin.config
+        signature = REINFORCED if self.manner.policy == "reinforced" else None
+        if self._pays_to_rebuild(positions * (wanted + 1)):
+            oracle = self._rebuild(threads, signature)
+        else:
+            oracle = partial(load(self.name).predict, signature=signature)
+        config = config if self.manner.mix is None else merge(config, {"search.mix": self.manner.mix})
+        return model_searcher(self.game, oracle, wanted, config, partial(find_model, self.name))
 
     def play_itself(self, seed: int) -> Line:
         entrant, lines = self.searcher(WATCHED_SIMULATIONS, self.game.max_plies // 2).entrant(str(self.name)), []
-        opening = play_settings(self.origin.config)[1].opening
+        opening = match_settings(self.origin.config).opening
         play_match(self.game, (entrant, entrant), 1, seed, opening, 1, lambda _, line: lines.append(line))
         return lines[0]
 
@@ -77,17 +107,15 @@ class GameModel:
         unexported = any(not stage.exporter.exists() for stage in stages[:1])
         return not self.origin.user_network and (unexported or products > PRODUCTS_WORTH_REBUILDING)
 
-    def _rebuild(self, threads: int) -> Oracle:
-        from ..agents.alphazero import GamePolicy
+    def _rebuild(self, threads: int, signature: str | None) -> Oracle:
         from ..agents.compiled import make_compiler
         from ..agents.placement import HardwareSettings, place_tower
-        from ..networks.tower import TowerSettings, build_tower
 
-        placement = place_tower(HardwareSettings(), threads)
-        settings = msgspec.convert(self.origin.config["network"], TowerSettings)
-        network = build_tower(self.game, settings, bfloat16=placement.bfloat16)
-        network.set_weights(weights_of(self.name))
-        return make_compiler(network.variables, placement.xla).compile(GamePolicy(network))
+        placement, algorithm = place_tower(HardwareSettings(), threads), find_algorithm(self.origin.algorithm)
+        job: Any = algorithm.job_type()
+        policy = job.build_policy(self.game, job.configure(algorithm, self.origin.config), None, placement.bfloat16)
+        policy.network.set_weights(weights_of(self.name))
+        return make_compiler(policy.network.variables, placement.xla).compile(policy.others().get(signature, policy))
 
 
 def find_player(
@@ -109,9 +137,10 @@ def find_player(
         if isinstance(game, Go):
             return Entrant(name, partial(GtpPlayer, game, detail, engines.seconds), widest=1)
         return Entrant(name, partial(UciPlayer, "uci" if kind == "uci" else "usi", detail, engines), widest=1)
+    bare = split_manner(player)[0]
     try:
-        if not Run(Path(player)).exists():
-            find_model(player)
+        if not Run(Path(bare)).exists():
+            find_model(bare)
     except UserError as error:
         raise UserError(
             f"{error} A player is a model, random, minimax:DEPTH, rollouts:N, or gtp:, uci: or usi:COMMAND."

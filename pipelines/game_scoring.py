@@ -1,20 +1,29 @@
-"""The matches that score a board game's model."""
+"""How a board game's model searches, and the matches that score it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from ..core.errors import UserError
+from ..core.files import read_arrays
 from ..core.hardware import core_count
 from ..core.records import Count, Finite, Natural, Settings
 from ..core.scores import Score
 from ..core.seeds import Purpose, seeds_for
 from ..environments.games.game import Game
-from ..search.batched import MAX_SIMULATIONS
+from ..environments.games.go import Go
+from ..environments.games.go_rollouts import RolloutPolicy
+from ..search.batched import MAX_SIMULATIONS, Oracle
 from ..search.matches import MAX_GAMES, MatchResult, play_match
+from ..search.mixing import Mix, MixedSearchSettings
 from ..search.players import Entrant, Searcher, rollout_searcher
 from ..search.self_play import SearchSettings
 from ..serving.model import Model
+
+ROLLOUT_WEIGHTS = Path("assets.extra", "rollout_policy.zst")
 
 Games = Annotated[int, msgspec.Meta(ge=2, le=MAX_GAMES, multiple_of=2)]
 Simulations = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIMULATIONS)]
@@ -31,21 +40,40 @@ class MatchSettings(Settings, frozen=True):
     min_score: Finite | None = None
 
 
-def play_settings(config: Mapping[str, Any]) -> tuple[SearchSettings, MatchSettings]:
-    """The sections of a stored config that play needs, read without Keras."""
-    return msgspec.convert(config["search"], SearchSettings), msgspec.convert(config["evaluation"], MatchSettings)
+def match_settings(config: Mapping[str, Any]) -> MatchSettings:
+    """From a stored config, without Keras."""
+    return msgspec.convert(config["evaluation"], MatchSettings)
+
+
+def rollout_policy(game: Game, model: Path) -> RolloutPolicy:
+    assert isinstance(game, Go)
+    if not (model / ROLLOUT_WEIGHTS).is_file():
+        raise UserError(f"{model} has no {ROLLOUT_WEIGHTS.as_posix()}, so it is not a whole model.")
+    return RolloutPolicy(game, read_arrays(model / ROLLOUT_WEIGHTS)["weights"])
+
+
+def model_searcher(
+    game: Game, oracle: Oracle, simulations: int, config: Mapping[str, Any], locate: Callable[[], Path]
+) -> Searcher:
+    """By a stored config. `locate` gives the SavedModel's folder, which only a search with rollouts needs."""
+    if "mix" not in config["search"]:
+        search = msgspec.convert(config["search"], SearchSettings)
+        return Searcher(game, oracle, simulations, search.tuning(), search.symmetric)
+    mixed = msgspec.convert(config["search"], MixedSearchSettings)
+    mix = Mix(mixed.mix, rollout_policy(game, locate())) if mixed.mix else None
+    return Searcher(game, oracle, simulations, mixed.tuning(), mixed.symmetric, mix=mix)
 
 
 def scoring_match(game: Game, model: Model, rival: Model | None, seed: int, games: int | None = None) -> MatchResult:
-    """Through the exported graphs, by `model`'s settings. Without a rival, it is against rollout MCTS.
+    """Through the exported graphs, with `model`'s games and simulations. Without a rival, it is against rollout MCTS.
 
-    A model's search has no chance in it here, so that a model ties with itself.
+    A model's search has no chance in it here but for any rollouts, so that a model ties with itself.
     """
-    search, settings = play_settings(model.card.config)
+    settings = match_settings(model.card.config)
 
     def entrant(each: Model) -> Entrant:
-        searcher = Searcher(game, each.predict, settings.simulations, search.tuning(), virtual_loss=False)
-        return searcher.entrant(str(each.path))
+        searcher = model_searcher(game, each.predict, settings.simulations, each.card.config, lambda: each.path)
+        return replace(searcher, symmetric=False, virtual_loss=False).entrant(str(each.path))
 
     other = entrant(rival) if rival else rollout_searcher(game, settings.rollouts).entrant("rollouts")
     (match_seed,), threads = seeds_for(Purpose.SCORING, seed, 1), game.threads(core_count())

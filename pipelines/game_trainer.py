@@ -1,6 +1,8 @@
 """The Trainer for a board game. Its periodic evaluation is a match against the best checkpoint so far."""
 
 from collections.abc import Generator, Iterable
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..agents.placement import place_tower, self_play_threads
 from ..agents.window import Window
 from ..core.seeds import Purpose, seeds_for
 from ..environments.games.game import Line
+from ..environments.games.go_examples import Examples
 from ..environments.games.pictures import MOVES_A_SECOND, film_game
 from ..networks.tower import build_tower
 from ..search.batched import Oracle
@@ -19,6 +22,8 @@ from ..search.players import Searcher
 from ..search.self_play import SelfPlay
 from .animation import encode_gif
 from .checkpoints import Evaluation
+from .example_gen import check_has_records, read_examples
+from .fit import fit
 from .interact import Clock, Outcome
 from .runs import Run
 from .self_play import self_play
@@ -44,6 +49,9 @@ class GameTrainer(Trainer):
         self.agent = AlphaZero(network, actor, window, config.agent, config.optimizer, self._placement.xla)
         self._ask_best = make_compiler(self._best.variables, self._placement.xla).compile(GamePolicy(self._best))
         self._shown: Line | None = None
+        self._examples: Examples | None = None
+        if job.record.data:
+            check_has_records(game)
         # Refuses trees that cannot fit before anything is written.
         self._players = self._make_players()
 
@@ -57,16 +65,25 @@ class GameTrainer(Trainer):
             for seed in seeds
         ]
 
+    def _open(self, run: Run) -> None:
+        if self._record.data:
+            self._examples = Examples(check_has_records(self._job.game), read_examples(run).split()[0])
+
     def _start_competes(self, run: Run) -> bool:
         """The start is the first opponent, at Elo 0."""
         return True
 
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
+        if self._examples is not None and not self.agent.replay.count:
+            with closing(fit(partial(self.agent.imitate, self._examples, self._rng), clock)) as updates:
+                while clock.position.fraction < self.agent.settings.examples_share:
+                    yield next(updates)
+            self.agent.forget_updates()
         gated = self.agent.settings.gate is not None
         self.agent.actor.set_weights(self._best_weights if gated else self.agent.policy.network.get_weights())
         if self.resumed_from:
             self._players = self._make_players()
-        return self_play(self.agent, self._players, self._job.config.search.round_moves, clock, self._stop.is_set)
+        yield from self_play(self.agent, self._players, self._job.config.search.round_moves, clock, self._stop.is_set)
 
     def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
         best, gate = self.state.best(), self.agent.settings.gate

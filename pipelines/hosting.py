@@ -14,10 +14,9 @@ from ..core.errors import UserError, unknown
 from ..core.files import numbered_folders
 from ..search.analysis import Analysis, analyze_lines
 from ..search.batched import Oracle
-from ..search.players import Searcher
 from ..serving.cards import ModelCard
 from ..serving.versions import LOCAL, SHIPPED
-from .game_scoring import play_settings
+from .game_scoring import model_searcher
 from .models import find_model, served_as
 from .runs import Run
 from .signals import StopRequest
@@ -69,11 +68,13 @@ def serve(
     return server
 
 
-def _analyze(module: ModuleType | None, card: ModelCard, oracle: Oracle, position: str, simulations: int) -> Analysis:
+def _analyze(
+    module: ModuleType | None, path: Path, card: ModelCard, oracle: Oracle, position: str, simulations: int
+) -> Analysis:
     """The search of `miai analyze`, on the version that is loaded."""
     game = reopen_game(card.environment, card.task, {}, module)
-    line, (search, _) = game.parse_position(position), play_settings(card.config)
-    return analyze_lines(Searcher(game, oracle, simulations, search.tuning(), search.symmetric), [line], CANDIDATES)[0]
+    line = game.parse_position(position)
+    return analyze_lines(model_searcher(game, oracle, simulations, card.config, lambda: path), [line], CANDIDATES)[0]
 
 
 def _locate(folder: PathLike | None) -> tuple[Path, Scan]:

@@ -2,7 +2,9 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..core.archives import files_in, may_hold
 from ..core.errors import UserError
 from ..environments.games.catalog import game_names
 from ..serving.cards import read_card
@@ -14,14 +16,26 @@ from .results import Catalog, ModelSummary, RunSummary
 from .runs import Run
 from .user_inputs import PathLike, optional_module
 
+if TYPE_CHECKING:
+    from ..environments.games.go_reading import Account
+
 log = logging.getLogger("miai")
 
 
-def inspect(path: PathLike, *, module: PathLike | None = None) -> RunSummary | ModelSummary:
-    """What a run or a model holds."""
+def inspect(path: PathLike, *, module: PathLike | None = None) -> "RunSummary | ModelSummary | Account":
+    """What a run, a model, or a file, folder or archive of game records holds."""
     optional_module(module)
-    run = Run(Path(path))
-    return _summarize_run(run) if run.exists() else _summarize_model(find_model(path))
+    if (run := Run(Path(path))).exists():
+        return _summarize_run(run)
+    if not run.path.is_file():
+        try:
+            return _summarize_model(find_model(path))
+        except UserError:
+            if not any(may_hold(file.name, ".sgf") for file in files_in(run.path) if file.exists()):
+                raise
+    from ..environments.games.go_reading import read_records
+
+    return read_records([run.path])[1]
 
 
 def catalog(*, module: PathLike | None = None) -> Catalog:

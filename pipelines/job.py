@@ -13,7 +13,7 @@ from ..serving.model import Model
 from .algorithms import Algorithm, find_algorithm
 from .episodes import Decide
 from .runs import Run, RunRecord
-from .trainer import Trainer
+from .trainer import Training
 
 
 class Job(ABC):
@@ -33,11 +33,14 @@ class Job(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def trainer(self) -> Trainer: ...
+    def trainer(self) -> Training: ...
 
     @abstractmethod
     def policy(self) -> Policy:
         """A new policy in float32, to export."""
+
+    def add_assets(self, run: Run, policy: Policy, saved_model: Path) -> None:  # noqa: B027
+        """Writes what else belongs in the export."""
 
     @abstractmethod
     def questions(self, decide: Decide, count: int) -> list[Arrays]:

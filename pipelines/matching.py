@@ -55,8 +55,8 @@ def match(
     threads, positions = played.threads(min(core_count(), games)), games * played.max_plies // 3
     found = [find_player(each, played, options, user_module, engines) for each in (first, second)]
     a, b = (
-        each if isinstance(each, Entrant) else each.searcher(simulations, positions, threads).entrant(str(each.name))
-        for each in found
+        each if isinstance(each, Entrant) else each.searcher(simulations, positions, threads).entrant(str(name))
+        for each, name in zip(found, (first, second), strict=True)
     )
     numbers, lock = itertools.count(1), threading.Lock()
 

@@ -25,6 +25,8 @@ class Progress:
     seconds_left: float
     # The mean of the latest training episodes, exploration included.
     recent_score: float | None
+    # Of an algorithm that has several.
+    stage: str = ""
 
 
 ProgressCallback: TypeAlias = Callable[[Progress], object]

@@ -1,7 +1,7 @@
 """`evaluate` and `watch`."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from ..serving.model import Model
 from ..serving.session import Session
 from ..serving.signatures import Runner
 from ..serving.tf_agents_policy import SavedPolicy, is_tf_agents_policy
+from .accuracy import move_accuracy
 from .animation import encode_gif, show_in_window
 from .episodes import MAX_EPISODES, Arena, film_episode, step_cap
 from .game_models import GameModel
@@ -32,6 +33,7 @@ from .user_inputs import (
     EnvLike,
     PathLike,
     check_picture_file,
+    existing_paths,
     game_options,
     open_named,
     optional_module,
@@ -53,17 +55,25 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     module: PathLike | None = None,
     server: str | None = None,
+    data: PathLike | Sequence[PathLike] = (),
 ) -> Score:
     """Plays greedy episodes through the SavedModel: by default as many as the Evaluator did.
 
     `settings` may hold `env.*`, `env_workers` and `evaluation.max_steps`. With `server`, a URL, the actions come from
-    the model of that name in TF Serving or `miai serve`.
+    the model of that name in TF Serving or `miai serve`. With `data`, it plays nothing, and gives the `accuracy` of
+    its moves on those records.
     """
+    files = existing_paths(data)
     seed = whole_number("seed", seed, 0)
     episodes = None if episodes is None else whole_number("episodes", episodes, 1, MAX_EPISODES)
     with nullcontext() if server is None else closing(_connect(model, server)) as client:
         if (found := _game_model(model, env, settings, module)) is not None:
-            return score_games(found.game, Model(find_model(model), client), seed, episodes)
+            player = Model(find_model(model), client)
+            if files:
+                return move_accuracy(found.game, player, files, episodes, seed)
+            return score_games(found.game, player, seed, episodes)
+        if files:
+            raise UserError(f"--data takes game records, and {model} plays no board game.")
         loaded, source, cap = _prepare(model, env, settings, module, client)
         usual = loaded.card.config["evaluation"]["episodes"] if isinstance(loaded, Model) else EPISODES_WITHOUT_CARD
         with closing(Arena(source)) as arena:

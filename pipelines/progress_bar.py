@@ -16,7 +16,8 @@ LOG_SECONDS = 10
 def describe(progress: monitor.Progress) -> str:
     score = "-" if progress.recent_score is None else f"{progress.recent_score:.1f}"
     left = timedelta(seconds=round(min(progress.seconds_left, 1e9)))
-    return f"{progress.steps:,} steps  {progress.steps_per_second:,.0f}/s  score {score}  {left} left"
+    stage = progress.stage and f"{progress.stage}: "
+    return f"{stage}{progress.steps:,} steps  {progress.steps_per_second:,.0f}/s  score {score}  {left} left"
 
 
 @contextmanager

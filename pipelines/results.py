@@ -27,6 +27,22 @@ class TrainResult(msgspec.Struct, kw_only=True):
     reason: str
 
 
+class Accuracy(Score, frozen=True, kw_only=True):
+    """`returns` has the share of the moves that were predicted in each game."""
+
+    # The share among all positions.
+    accuracy: float
+    positions: int
+    # Left out, as the model had learned from them.
+    known_games: int = 0
+    rollout_accuracy: float | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.accuracy:.1%} of the moves in {self.positions:,} positions of {len(self.returns):,} games"
+        text += "" if self.rollout_accuracy is None else f"; the rollout policy, {self.rollout_accuracy:.1%}"
+        return text + f". {self.known_games:,} games that the model learned from are left out" * bool(self.known_games)
+
+
 class Watched(msgspec.Struct):
     score: float
     steps: int

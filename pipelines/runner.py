@@ -18,13 +18,13 @@ from .progress_bar import ProgressBar
 from .pusher import already_pushed, push
 from .results import TrainResult
 from .runs import Run
-from .trainer import Trainer
+from .trainer import Training
 
 log = logging.getLogger("miai")
 
 
 def run_pipeline(
-    job: Job, run: Run, callbacks: Sequence[ProgressCallback], progress_bar: bool, trainer: Trainer | None = None
+    job: Job, run: Run, callbacks: Sequence[ProgressCallback], progress_bar: bool, trainer: Training | None = None
 ) -> TrainResult:
     """The caller holds the run's lock."""
     go_on = f"miai resume {run.path}" + (f" --module {job.record.module}" if job.record.module else "")
@@ -72,7 +72,7 @@ def _finish(job: Job, run: Run, artifacts: Artifacts, resumed_from: int, go_on: 
     from .exporter import export
 
     if not artifacts.exporter.exists():
-        export(job, artifacts)
+        export(job, run, artifacts)
     folder = Path(job.record.push_to or versions.LOCAL).resolve() / job.record.name
     if (pushed := already_pushed(artifacts, folder)) is None:
         with versions.lock(folder):

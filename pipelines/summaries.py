@@ -19,7 +19,7 @@ from ..core.records import Arrays
 
 class SummaryWriter:
     def __init__(self, folder: Path, resumed_from: int) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.6f}.miai").open("wb"))
         self._write(file_version="brain.Event:2")
         # TensorBoard drops what an earlier process logged from this step on, as that work was lost.

@@ -4,8 +4,9 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import asdict
+from typing import Protocol
 
 import keras
 import numpy as np
@@ -35,6 +36,18 @@ RECENT_EPISODES = 20
 CHECKPOINT_SHARE, LONGEST_CHECKPOINT_GAP = 0.02, 600.0
 EVALUATION_GAP_SHARE = 0.04
 ANIMATION_SIDE = 300
+
+
+class Training(Protocol):
+    """What the pipeline needs of a Trainer, or of several in a row."""
+
+    resumed_from: int
+
+    def clock_stopped(self) -> AbstractContextManager[None]: ...
+
+    def check_fits(self, weights: list[np.ndarray]) -> None: ...
+
+    def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts: ...
 
 
 class Trainer(ABC):
@@ -86,12 +99,7 @@ class Trainer(ABC):
         self._started += time.monotonic() - began
 
     def check_fits(self, weights: list[np.ndarray]) -> None:
-        given, needed = ([tuple(w.shape) for w in each] for each in (weights, self.agent.policy.network.weights))
-        if given != needed:
-            raise UserError(
-                f"The weights to start from have the shapes {given}, but this network has {needed}. "
-                "Start from a model for the same spaces, algorithm and network."
-            )
+        check_shapes(weights, self.agent.policy.network)
 
     def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
         record = self._record
@@ -212,6 +220,15 @@ class Trainer(ABC):
             )
         )
         return artifacts
+
+
+def check_shapes(weights: list[np.ndarray], network: keras.Layer) -> None:
+    given, needed = ([tuple(w.shape) for w in each] for each in (weights, network.weights))
+    if given != needed:
+        raise UserError(
+            f"The weights to start from have the shapes {given}, but this network has {needed}. "
+            "Start from a model for the same spaces, algorithm and network."
+        )
 
 
 def _finite(arrays: list[np.ndarray]) -> list[np.ndarray]:

@@ -80,9 +80,10 @@ def train(
     overrides = merge(read_config_file(Path(config)) if config else {}, settings or {})
     user_module = optional_module(module)
     source = _open_task(env, overrides, user_module, chosen)
-    check_fit(algorithm, source.task, source.name)
+    check_fit(algorithm, source.task, source.name, source.family if isinstance(source, Game) else "")
     family = source.family if isinstance(source, Game) else source.task.family
-    preset_name = family if preset is None or preset == "default" else preset
+    usual = source.name if isinstance(source, Game) and source.name in chosen.presets else family
+    preset_name = usual if preset is None or preset == "default" else preset
     inherited = {} if init is None else _network_settings(init, chosen)
     merged = merge(chosen.preset(preset_name, family), inherited, overrides)
     if isinstance(source, Game):

@@ -16,7 +16,7 @@ PROOFS = {1: "win", 0: "draw", -1: "loss"}
 MAX_VARIATION = 30
 
 
-class Candidate(msgspec.Struct, frozen=True):
+class Candidate(msgspec.Struct, frozen=True, omit_defaults=True):
     move: str
     visits: int
     prior: float
@@ -25,6 +25,9 @@ class Candidate(msgspec.Struct, frozen=True):
     # "win", "draw" or "loss", where the search has seen every line to its end.
     proven: str | None
     variation: list[str]
+    # Where the search mixes the network's values with rollouts: its value by each of them alone.
+    by_network: float | None = None
+    by_rollouts: float | None = None
 
 
 class Analysis(msgspec.Struct, frozen=True):
@@ -59,12 +62,36 @@ def analyze_lines(
                     continue
                 (move, value), forest = found[tree], player.search.forest
                 candidates = best_candidates(game, forest, tree, move, top)
-                raw = float(forest.nodes[tree, ROOT]["value"])
+                root, mixed = forest.nodes[tree, ROOT], searcher.mix.share if searcher.mix else 0.0
+                raw = float(root["value"] - mixed * root["gap"])
+                if mixed:
+                    candidates = _unmix(game, forest, tree, candidates, mixed)
                 analyses.append(Analysis(*known, game.move_name(int(move)), float(value), raw, candidates))
         return analyses
 
     shares = np.array_split(np.arange(len(lines)), min(threads, len(lines)))
     return [each for part in run_together([partial(analyze_share, share) for share in shares]) for each in part]
+
+
+def _unmix(game: Game, forest: Forest, tree: int, candidates: list[Candidate], share: float) -> list[Candidate]:
+    nodes = forest.nodes[tree, : forest.trees[tree]["nodes"]]
+    gaps, parents = (
+        np.where(nodes["mover"] == nodes["mover"][ROOT], nodes["gap"], -nodes["gap"]).tolist(),
+        nodes["parent"].tolist(),
+    )
+    for node in range(len(nodes) - 1, ROOT, -1):
+        gaps[parents[node]] += gaps[node]
+    children = {game.move_name(int(edge["move"])): edge["child"] for edge in _ranked_edges(forest, tree, ROOT)}
+
+    def unmixed(each: Candidate) -> Candidate:
+        if each.value is None:
+            return each
+        gap = 0.0 if each.proven else gaps[children[each.move]] / each.visits
+        return msgspec.structs.replace(
+            each, by_network=each.value - share * gap, by_rollouts=each.value + (1 - share) * gap
+        )
+
+    return [unmixed(each) for each in candidates]
 
 
 def _ranked_edges(forest: Forest, tree: int, node: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..core.hardware import aligned_bytes, available_memory
 from ..core.records import LEGAL, OBSERVATION, Arrays
 from ..environments.games.game import Game
 from . import selection, simulation
+from .mixing import Mix
 from .requests import REQUEST, Cache, Requests
 from .selection import Tuning
 from .tree import CANDIDATE, EDGE, NODE, PLAIN, TREE, Forest
@@ -51,6 +52,7 @@ class Search:
         tuning: Tuning = Tuning(),  # noqa: B008
         batch: int | None = None,
         symmetric: bool = False,
+        mix: Mix | None = None,
     ) -> None:
         if (needed := trees * tree_bytes(game, simulations)) > available_memory():
             raise UserError(
@@ -58,6 +60,7 @@ class Search:
             )
         self.game, self.simulations, self.evaluations = game, simulations, 0
         self._oracle, self._tuning, self._batch = oracle, tuning, batch or trees
+        self._mix, self._rng = mix, rng
         state, capacity, cells = game.initial(), 2 * simulations + 1, game.rows * game.columns
         self.forest = Forest(
             np.zeros(trees, TREE),
@@ -78,9 +81,10 @@ class Search:
             np.zeros(self._batch, REQUEST),
             aligned_bytes(self._batch * size).reshape(self._batch, cells, -1),
             np.ones((self._batch, game.move_count), bool),
+            np.empty((self._batch if mix else 0, len(state)), np.uint8),
         )
         self._requests.planes.fill(0)
-        entries = min(MAX_CACHE_ENTRIES, CACHE_BYTES // (4 * (game.max_legal + 1))) if oracle else 1
+        entries = min(MAX_CACHE_ENTRIES, CACHE_BYTES // (4 * (game.max_legal + 1))) if oracle and not mix else 1
         answers = np.empty((entries, game.max_legal + 1), np.float32)
         self._cache = Cache(np.full(1, SALT), np.zeros(entries, np.uint64), answers)
         self._symmetries = game.symmetries(symmetric)
@@ -143,10 +147,15 @@ class Search:
         while size // 4 >= max(asked, SMALLEST_BATCH):
             size //= 4
         planes, legal = self._requests.planes[:size], self._requests.legal[:size]
+        outcomes = self._mix.start(self._requests.states[:asked], self._rng) if self._mix else None
         answers = self._oracle({OBSERVATION: planes.reshape(size, *self.game.shape), LEGAL: legal})
         # Copied, so that the kernel sees one type of array whatever the oracle is.
         policy, value = (np.array(answers[name][:asked], np.float32) for name in ("policy", "value"))
         if not np.isfinite(policy.sum() + value.sum()):
             raise NotFinite("The network's policy or value became NaN or infinite. Lower optimizer.learning_rate.")
         self.evaluations += asked
+        if self._mix and outcomes:
+            leaves, gaps = self._requests.leaves[:asked], outcomes() - value
+            self.forest.nodes["gap"][leaves["tree"], leaves["node"]] = gaps
+            value += self._mix.share * gaps
         return policy, value

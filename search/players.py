@@ -10,6 +10,7 @@ import numpy as np
 from ..environments.games.game import Game, Line
 from .batched import Check, Oracle, Search, tree_bytes
 from .exhaustive import minimax
+from .mixing import Mix
 from .selection import Tuning
 
 RESIGN = -1
@@ -67,6 +68,7 @@ class Searcher:
     tuning: Tuning = Tuning()  # noqa: RUF009
     symmetric: bool = False
     virtual_loss: bool = True
+    mix: Mix | None = None
 
     @property
     def widest(self) -> int:
@@ -84,8 +86,10 @@ class SearchPlayer(Player):
         self._leaves = int(np.clip(simulations * LEAF_SHARE, 1, MAX_LEAVES)) if searcher.virtual_loss else 1
         batch = min(width * self._leaves, max(width, 2 * MAX_LEAVES))
         # The bare network gives one answer.
-        symmetric = searcher.symmetric and simulations > 0
-        self.search = Search(searcher.game, searcher.oracle, width, simulations, rng, searcher.tuning, batch, symmetric)
+        symmetric, mix = (searcher.symmetric, searcher.mix) if simulations else (False, None)
+        self.search = Search(
+            searcher.game, searcher.oracle, width, simulations, rng, searcher.tuning, batch, symmetric, mix
+        )
         self._seen: dict[int, tuple[Line, int]] = {}
 
     def choose(self, lines: Mapping[int, Line], check: Check) -> list[int]:

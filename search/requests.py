@@ -16,6 +16,8 @@ class Requests(NamedTuple):
     leaves: np.ndarray  # [batch] of REQUEST
     planes: np.ndarray  # [batch, cells, planes] of uint8
     legal: np.ndarray  # [batch, moves] of bool
+    # [batch, bytes] where the leaves are rolled out too, and otherwise without rows.
+    states: np.ndarray
 
 
 class Cache(NamedTuple):

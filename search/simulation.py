@@ -204,7 +204,9 @@ def gather(
                 continue
             encode(rules, scratch.state, scratch.planes)
             key = key_of(cache, scratch.words, nodes[leaf], edges)
-            if recall(cache, key, nodes[leaf], edges):
+            if len(requests.states):
+                copy_bytes(scratch.state, requests.states[asked])
+            elif recall(cache, key, nodes[leaf], edges):
                 _settle(nodes, edges, leaf)
                 continue
             request = requests.leaves[asked]

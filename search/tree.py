@@ -17,10 +17,11 @@ NONE, ROOT = -1, 0
 PLAIN, DIRICHLET, GUMBEL = 0, 1, 2
 
 # `proof` is a certain outcome or UNDECIDED; `distance` counts the plies to the end of that proof.
+# Where `value` mixes the oracle's with a rollout's, `gap` is the rollout's less the oracle's.
 NODE = np.dtype(
     [
         *((name, "i4") for name in ("parent", "via", "first", "count", "visits", "pending")),
-        *((name, "f4") for name in ("value", "total")),
+        *((name, "f4") for name in ("value", "total", "gap")),
         ("distance", "i2"),
         *((name, "i1") for name in ("proof", "mover", "evaluated")),
     ],
@@ -68,7 +69,7 @@ def add_node(
 ) -> int:
     index, node = tree.nodes, nodes[tree.nodes]
     node.parent, node.via, node.first, node.count, node.mover = parent, via, tree.edges, len(moves), mover
-    node.visits = node.pending = node.value = node.total = node.distance = node.evaluated = 0
+    node.visits = node.pending = node.value = node.total = node.gap = node.distance = node.evaluated = 0
     node.proof = UNDECIDED
     for offset in range(len(moves)):
         edge = edges[node.first + offset]

@@ -46,8 +46,10 @@ def export_policy(policy: Policy, task: Task, folder: Path) -> list[str]:
 
     rows = {part.name: (part.shape, WIDER.get(part.dtype, part.dtype)) for part in task.parts}
     if task.board_game:
-        save_model(policy.network, {DEFAULT: (policy, rows | {LEGAL: ((task.action_count,), "bool")})}, folder, {})
-        return [DEFAULT]
+        rows |= {LEGAL: ((task.action_count,), "bool")}
+        functions: dict[str, Any] = {DEFAULT: policy, **policy.others()}
+        save_model(policy.network, {name: (function, rows) for name, function in functions.items()}, folder, {})
+        return list(functions)
     if policy.state_size:
         rows[STATE] = ((policy.state_size,), "float32")
     variants = [rows]

@@ -39,22 +39,25 @@ class Model:
         action = self._recall.decide(partial(self.predict, sample=sample), batch)["action"][0]
         return int(action) if isinstance(self.card.task.actions, DiscreteActions) else action
 
-    def predict(self, batch: Mapping[str, Any] | np.ndarray, *, sample: bool = False) -> Arrays:
+    def predict(
+        self, batch: Mapping[str, Any] | np.ndarray, *, sample: bool = False, signature: str | None = None
+    ) -> Arrays:
         """All outputs for a batch: an array, or the signature's inputs by name, with or without a mask.
 
         With `sample`, a stochastic policy draws its actions. Without a `state`, one with a memory starts episodes.
+        A `signature` is needed only where the inputs do not tell it.
         """
         given = batch if isinstance(batch, Mapping) else {self.card.task.parts[0].name: batch}
-        name = signature_name(given, sample)
+        name = signature or signature_name(given, sample)
         if name not in self.signatures:
             if sample and DEFAULT in self.signatures:
                 raise UserError(f"This model cannot sample these inputs. Its signatures are {list(self.signatures)}.")
             raise unknown("signature", name, self.signatures)
-        signature = self.signatures[name]
-        if STATE in signature.inputs and STATE not in given:
+        chosen = self.signatures[name]
+        if STATE in chosen.inputs and STATE not in given:
             rows = len(np.atleast_1d(next(iter(given.values()), ())))
-            given = {**given, STATE: signature.example(rows, {})[STATE]}
-        return self._runner.run(name, signature.fit(given))
+            given = {**given, STATE: chosen.example(rows, {})[STATE]}
+        return self._runner.run(name, chosen.fit(given))
 
     def weights(self) -> list[np.ndarray]:
         return [weight.numpy() for weight in import_quietly("tensorflow").saved_model.load(str(self.path)).weights]

@@ -84,6 +84,21 @@ def random_lines(game, count, seed=0):
             yield line.copy()
 
 
+def sensible_line(game, seed, prefer=None, plies=None):
+    """A game as a rollout plays it, but for the moves that `prefer` gives, which it mostly follows."""
+    rng, line = np.random.default_rng(seed), game.parse_position("")
+    while line.result is None and len(line.moves) != plies:
+        move = prefer(line) if prefer and rng.random() < 0.95 else None
+        legal = game.legal_moves(line.state)
+        move = game.random_move(line.state, rng) if move is None else move
+        line.play(move if move in legal else game.pass_move)
+    return line
+
+
+def sgf_of(line):
+    return line.game.record(line, ("a", "b"))[1]
+
+
 def solve(game, state, known=None):
     """The outcome for the mover under perfect play, by plain recursion."""
     known = {} if known is None else known

@@ -1,42 +1,46 @@
 """Go on boards from 5×5 to 19×19, in GTP's notation."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from sgfmill import sgf
 
 from ...core.errors import UserError
-from . import go_rules
+from . import go_planes, go_rules
 from .game import Game, Line
 from .go_rules import BLACK, BORDER, EMPTY, POINTS, STATE, WHITE
 from .rules import compile_rules
 
 MIN_SIZE, HOPELESS = 5, -0.9
 COLUMN_LETTERS = "ABCDEFGHJKLMNOPQRST"
+ENCODINGS = {
+    "liberties": (go_rules.encode, go_rules.PLANES),
+    "paper": (go_rules.encode_as_paper, go_rules.PAPER_PLANES),
+    "alphago": (go_planes.encode, go_planes.PLANES),
+}
 
 
 class Go(Game):
     family, symmetry, has_territory, sides = "go", "square", True, ("Black", "White")
 
-    def __init__(self, size: int, komi: float = 7.5, planes: Literal["liberties", "paper"] = "liberties") -> None:
+    def __init__(self, size: int, komi: float = 7.5, planes: str = "liberties") -> None:
         if not MIN_SIZE <= size <= go_rules.MAX_SIZE:
             raise UserError(f"Go is played on boards of {MIN_SIZE} to {go_rules.MAX_SIZE} lines, not {size}.")
         if isinstance(komi, bool) or not isinstance(komi, int | float) or not abs(komi) <= size**2:
             raise UserError(f"The komi must be a number from {-(size**2)} to {size**2}, not {komi!r}.")
-        if planes not in ("liberties", "paper"):
-            raise UserError(f"env.planes must be liberties or paper, not {planes!r}.")
+        if planes not in list(ENCODINGS):
+            raise UserError(f"env.planes must be liberties, paper or alphago, not {planes!r}.")
         self.name, self.size, self.komi = f"go{size}", size, float(komi)
         self.rows = self.columns = size
         self.pass_move, self.max_plies = size**2, 2 * size**2
         self.move_count = self.max_legal = size**2 + 1
-        self.plane_count = go_rules.PAPER_PLANES if planes == "paper" else go_rules.PLANES
+        encode, self.plane_count = ENCODINGS[planes]
         self.rules = compile_rules(
             STATE,
             play=go_rules.play,
             legal=go_rules.legal,
             outcome=go_rules.outcome,
-            encode=go_rules.encode_as_paper if planes == "paper" else go_rules.encode,
+            encode=encode,
             random_move=go_rules.random_move,
             may_end=go_rules.may_end,
         )
@@ -90,15 +94,7 @@ class Go(Game):
         return changed
 
     def accepts(self, state: np.ndarray, move: int) -> bool:
-        """Other rules allow repetitions that ours do not, and go on after two passes."""
-        record = state.view(STATE)[0]
-        if record["plies"] >= go_rules.MAX_PLIES:
-            return False
-        if move == self.pass_move:
-            return True
-        point = int(self._points.flat[move])
-        retakes_ko = point == record["ko"] and record["color"][record["last"][0]] != record["mover"] + 1
-        return bool(record["color"][point] == EMPTY and not retakes_ko and go_rules.would_breathe(record, point))
+        return bool(go_rules.accepts(state.view(STATE)[0], move))
 
     def board(self, state: np.ndarray) -> np.ndarray:
         return self._signed(state.view(STATE)[0]["color"])

@@ -52,18 +52,29 @@ def point_of(state: Record, move: int) -> int:
 
 
 @kernel
-def _neighbors(state: Record, point: int) -> tuple[int, int, int, int]:
+def move_at(state: Record, point: int) -> int:
+    return state.size**2 if point == NOWHERE else point - point // state.stride - state.stride
+
+
+@kernel
+def beside(state: Record, point: int) -> tuple[int, int, int, int]:
     return point - state.stride, point - 1, point + 1, point + state.stride
 
 
 @kernel
-def _is_stone(color: int) -> bool:
+def is_stone(color: int) -> bool:
     return BLACK <= color <= WHITE
 
 
 @kernel
-def _in_atari(state: Record, head: int) -> bool:
+def in_atari(state: Record, head: int) -> bool:
     return state.touches[head] * state.touch_squares[head] == state.touch_sum[head] * state.touch_sum[head]
+
+
+@kernel
+def last_liberty(state: Record, head: int) -> int:
+    """Of a chain in atari."""
+    return state.touch_sum[head] // state.touches[head]
 
 
 @kernel
@@ -115,7 +126,7 @@ def _capture(state: Record, head: int) -> int:
     stone, captor = head, state.color[head] ^ BORDER
     for _ in range(state.stones[head]):
         _paint(state, stone, EMPTY)
-        for neighbor in _neighbors(state, stone):
+        for neighbor in beside(state, stone):
             if state.color[neighbor] == captor:
                 _touch(state, state.head[neighbor], stone, 1)
         stone = state.next[stone]
@@ -128,13 +139,13 @@ def put_stone(state: Record, point: int, color: int) -> None:
     state.head[point] = state.next[point] = point
     state.stones[point] = 1
     state.touches[point] = state.touch_sum[point] = state.touch_squares[point] = 0
-    for neighbor in _neighbors(state, point):
+    for neighbor in beside(state, point):
         if state.color[neighbor] == EMPTY:
             _touch(state, point, neighbor, 1)
         elif state.color[neighbor] != BORDER:
             _touch(state, state.head[neighbor], point, -1)
     captured, emptied = 0, NOWHERE
-    for neighbor in _neighbors(state, point):
+    for neighbor in beside(state, point):
         if state.color[neighbor] == color:
             if state.head[neighbor] != state.head[point]:
                 _join(state, state.head[neighbor], state.head[point])
@@ -149,11 +160,11 @@ def put_stone(state: Record, point: int, color: int) -> None:
 @kernel
 def would_breathe(state: Record, point: int) -> bool:
     """Whether the mover's stone on this empty point would have a liberty, after its captures."""
-    for neighbor in _neighbors(state, point):
+    for neighbor in beside(state, point):
         color = state.color[neighbor]
         if color == EMPTY:
             return True
-        if color != BORDER and _in_atari(state, state.head[neighbor]) != (color == state.mover + 1):
+        if color != BORDER and in_atari(state, state.head[neighbor]) != (color == state.mover + 1):
             return True
     return False
 
@@ -163,13 +174,13 @@ def _would_repeat(state: Record, point: int) -> bool:
     color = state.mover + 1
     if not state.ever[point] & color:
         return False
-    key, neighbors = state.key ^ ZOBRIST[color, point], _neighbors(state, point)
+    key, neighbors = state.key ^ ZOBRIST[color, point], beside(state, point)
     for index, neighbor in enumerate(neighbors):
         stone = state.head[neighbor]
         if (
             state.color[neighbor] == color ^ BORDER
-            and _in_atari(state, stone)
-            and _is_first_of_chain(state, neighbors, index)
+            and in_atari(state, stone)
+            and is_first_of_chain(state, neighbors, index)
         ):
             for _ in range(state.stones[stone]):
                 key ^= ZOBRIST[color ^ BORDER, stone]
@@ -181,25 +192,32 @@ def _would_repeat(state: Record, point: int) -> bool:
 
 
 @kernel
-def _is_first_of_chain(state: Record, neighbors: tuple[int, int, int, int], index: int) -> bool:
+def is_first_of_chain(state: Record, neighbors: tuple[int, int, int, int], index: int) -> bool:
     for earlier in range(index):
-        if (
-            _is_stone(state.color[neighbors[earlier]])
-            and state.head[neighbors[earlier]] == state.head[neighbors[index]]
-        ):
+        if is_stone(state.color[neighbors[earlier]]) and state.head[neighbors[earlier]] == state.head[neighbors[index]]:
             return False
     return True
 
 
 @kernel
-def _is_legal(state: Record, point: int) -> bool:
+def is_legal(state: Record, point: int) -> bool:
     return state.color[point] == EMPTY and would_breathe(state, point) and not _would_repeat(state, point)
 
 
 @kernel
-def _is_own_eye(state: Record, point: int) -> bool:
+def accepts(state: Record, move: int) -> bool:
+    """Other rules allow repetitions that ours do not, and go on after two passes."""
+    point = point_of(state, move)
+    if state.plies >= MAX_PLIES or point == NOWHERE:
+        return state.plies < MAX_PLIES
+    retakes_ko = point == state.ko and state.color[state.last[0]] != state.mover + 1
+    return state.color[point] == EMPTY and not retakes_ko and would_breathe(state, point)
+
+
+@kernel
+def is_own_eye(state: Record, point: int) -> bool:
     color = state.mover + 1
-    for neighbor in _neighbors(state, point):
+    for neighbor in beside(state, point):
         if not state.color[neighbor] & color:
             return False
     hostile, on_edge = 0, False
@@ -225,7 +243,7 @@ def count_area(state: Record, reach: np.ndarray) -> float:
         for index in range(state.empty_count):
             point = state.empties[index]
             colors = reach[point]
-            for neighbor in _neighbors(state, point):
+            for neighbor in beside(state, point):
                 colors |= reach[neighbor]
             spreading |= colors != reach[point]
             reach[point] = colors
@@ -253,7 +271,7 @@ def legal(state: Record, moves: Any) -> int:
     count = 0
     for row in range(state.size):
         for column in range(state.size):
-            if _is_legal(state, (row + 1) * state.stride + column + 1):
+            if is_legal(state, (row + 1) * state.stride + column + 1):
                 moves[count] = row * state.size + column
                 count += 1
     moves[count] = state.size**2
@@ -276,8 +294,8 @@ def random_move(state: Record, noise: int) -> int:
     index = below(state.empty_count, noise)
     for _ in range(state.empty_count):
         point = state.empties[index]
-        if point != state.ko and not _is_own_eye(state, point) and would_breathe(state, point):
-            return point - point // state.stride - state.stride
+        if point != state.ko and not is_own_eye(state, point) and would_breathe(state, point):
+            return move_at(state, point)
         index = index + 1 if index + 1 < state.empty_count else 0
     return state.size**2
 
@@ -285,9 +303,9 @@ def random_move(state: Record, noise: int) -> int:
 def encode(state: Record, planes: Any) -> int:
     liberties = np.zeros(POINTS, np.int16)
     for index in range(state.empty_count):
-        neighbors = _neighbors(state, state.empties[index])
+        neighbors = beside(state, state.empties[index])
         for side, neighbor in enumerate(neighbors):
-            if _is_stone(state.color[neighbor]) and _is_first_of_chain(state, neighbors, side):
+            if is_stone(state.color[neighbor]) and is_first_of_chain(state, neighbors, side):
                 liberties[state.head[neighbor]] += 1
     for row in range(state.size):
         for column in range(state.size):
@@ -298,7 +316,7 @@ def encode(state: Record, planes: Any) -> int:
             planes[at + 1] = color == WHITE - state.mover
             for level in range(1, 5):
                 planes[at + 1 + level] = count == level
-            planes[at + 6] = color == EMPTY and not _is_legal(state, point)
+            planes[at + 6] = color == EMPTY and not is_legal(state, point)
             planes[at + 7] = point == state.last[0]
             planes[at + 8] = point == state.last[1]
             planes[at + 9] = state.passes > 0

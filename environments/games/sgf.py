@@ -1,14 +1,136 @@
-"""A position of Go from an SGF file."""
+"""Games of Go from SGF files, as they are found in the wild."""
 
+import codecs
+import itertools
+import re
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from sgfmill import sgf
+from sgfmill.sgf_grammar import tokenise
 
 from ...core.errors import UserError
 from .game import Line
-from .go import Go
+from .go import MIN_SIZE, Go
+from .go_rules import MAX_SIZE
 
-MAX_SGF_BYTES = 20_000_000
+MAX_SGF_BYTES, MAX_STEPS, MAX_BROKEN_GAMES = 20_000_000, 10_000, 100
+
+# A step of a game is a move's number, plus one of these kinds, plus WHITE_STEP if it is White's.
+MOVE_BITS, WHITE_STEP, KIND_BITS = 511, 512, 3072
+PLAY, ADD, ERASE, TURN = 0, 1024, 2048, 3072
+MOVES = {b"B": PLAY, b"W": PLAY | WHITE_STEP}
+SETUP = {b"AB": ADD, b"AW": ADD | WHITE_STEP, b"AE": ERASE}
+
+START = re.compile(rb"\(\s*;")
+# After a broken game, this tells the start of another from a variation.
+ROOT = re.compile(rb"\(\s*;\s*(?:GM|FF|SZ|CA|AP|EV|PB|PW)\s*\[")
+# In Shift JIS, GBK and Big5, the second byte of a letter may be that of a backslash or a closing bracket.
+AFTER_VALUE = rb"\s*(?:[A-Za-z]{1,64}\s*\[|[;()\[]|\Z)"
+SECOND_BYTE = re.compile(rb"(?<=[\x80-\xff])(?:\\(?=\]" + AFTER_VALUE + rb")|\](?!" + AFTER_VALUE + rb"))")
+
+
+class GameRecord(NamedTuple):
+    """A game's main line."""
+
+    size: int
+    komi: float | None
+    # 1 if Black won, −1 if White did, and otherwise 0.
+    result: int
+    steps: list[int]
+    # Why the steps end before the game does.
+    flaw: str | None = None
+
+
+def parse_games(contents: bytes) -> Iterator[GameRecord | str]:
+    """Each game of a file, or why it cannot be read. There is at least one."""
+    if contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        contents = contents.decode("utf-16", "replace").encode()
+    if not contents.isascii() and "\ufffd" in contents.decode(errors="replace"):
+        contents = SECOND_BYTE.sub(b"", contents)
+    found, broken = START.search(contents), 0
+    if found is None:
+        yield "it holds no game"
+    while found is not None:
+        tokens, end = tokenise(memoryview(contents)[: found.start() + MAX_SGF_BYTES], found.start())
+        try:
+            yield _main_line(tokens)
+        except ValueError as error:
+            yield str(error)
+        whole = tokens.count(("D", b"(")) == tokens.count(("D", b")"))
+        broken += not whole
+        if broken == MAX_BROKEN_GAMES:
+            yield f"{broken} games before it are broken, so the rest of the file is left"
+            return
+        found = (START if whole else ROOT).search(contents, end)
+
+
+@cache
+def _moves_by_name(size: int) -> dict[bytes, int]:
+    points = itertools.product(range(size), repeat=2)
+    return {bytes([97 + column, 97 + row]): row * size + column for row, column in points} | dict.fromkeys(
+        (b"", b"tt", b"pass"), size**2
+    )
+
+
+def _move(text: bytes, size: int) -> int:
+    move = _moves_by_name(size).get(text.strip().lower())
+    if move is None:
+        raise ValueError(f"{_shown(text)} is not a point of the board")
+    return move
+
+
+def _points(text: bytes, size: int) -> list[int]:
+    """One point, or a rectangle between two."""
+    corners = [divmod(_move(each, size), size) for each in text.split(b":", 1)]
+    rows, columns = (range(min(ends), min(max(ends) + 1, size)) for ends in zip(*corners, strict=True))
+    return [row * size + column for row in rows for column in columns]
+
+
+def _shown(text: bytes) -> str:
+    return ascii(text[:20].decode("iso-8859-1"))
+
+
+def _main_line(tokens: list[tuple[str, bytes]]) -> GameRecord:
+    """The first variation always comes first, so the main line is all before the first closing parenthesis."""
+    if ("D", b")") not in tokens:
+        raise ValueError("it is cut short, or broken before its end")
+    values, name = [], b";"
+    for kind, text in tokens[: tokens.index(("D", b")"))]:
+        if kind == "V":
+            values.append((name, text))
+        else:
+            name = text
+    about = dict(reversed(values))
+    if b"" in about or b";" in about:
+        raise ValueError("a property has no name in capitals")
+    if about.get(b"GM", b"").strip() not in (b"", b"1"):
+        raise ValueError("it is not a game of Go")
+    sides = {each.strip() for each in (about.get(b"SZ", b"").strip() or b"19").split(b":")}
+    size = int(side) if len(sides) == 1 and (side := min(sides)).isdigit() and len(side) < 4 else 0
+    if not MIN_SIZE <= size <= MAX_SIZE:
+        raise ValueError(f"its board, {_shown(about[b'SZ'])}, is not a square of {MIN_SIZE} to {MAX_SIZE} lines")
+    komi = re.match(rb"\s*[-+]?\d{1,3}(?:[.,]\d+)?", about.get(b"KM", b""))
+    result = {b"B": 1, b"W": -1}.get(about.get(b"RE", b"").strip()[:1].upper(), 0)
+    return GameRecord(size, komi and float(komi[0].replace(b",", b".")), result, *_steps(values, size))
+
+
+def _steps(values: list[tuple[bytes, bytes]], size: int) -> tuple[list[int], str | None]:
+    steps, moves = [], _moves_by_name(size)
+    try:
+        for name, text in values:
+            if name in MOVES:
+                steps.append(MOVES[name] | (moves[text] if text in moves else _move(text, size)))
+            elif name in SETUP:
+                steps += [SETUP[name] | point for point in _points(text, size)]
+            elif name == b"PL":
+                steps.append(TURN | WHITE_STEP * (text.strip().upper() in (b"W", b"2")))
+            if len(steps) > MAX_STEPS:
+                raise ValueError(f"it has over {MAX_STEPS:,} moves and setup stones")
+    except ValueError as error:
+        return steps, str(error)
+    return steps, None
 
 
 def read_sgf(path: Path, game: Go, moves: int | None = None) -> Line:
@@ -16,43 +138,44 @@ def read_sgf(path: Path, game: Go, moves: int | None = None) -> Line:
     try:
         if path.stat().st_size > MAX_SGF_BYTES:
             raise UserError(f"{path} is over {MAX_SGF_BYTES:,} bytes, too large for an SGF file.")
-        # Every byte is a letter of this encoding, and no name or comment is used.
-        document = sgf.Sgf_game.from_bytes(path.read_bytes(), override_encoding="iso-8859-1")
-        if document.get_size() != game.size:
-            raise UserError(f"{path} is a game on {document.get_size()} lines, and the model plays {game.name}.")
-        return _main_line(document, game, moves)
+        record = next(parse_games(path.read_bytes()))
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise UserError(f"{path} is not a valid SGF file: {str(error) or 'a point or number is malformed'}.") from error
-
-
-def _main_line(document: sgf.Sgf_game, model_game: Go, moves: int | None) -> Line:
-    root, size = document.get_root(), model_game.size
-    komi = root.get_raw("KM").strip().replace(b",", b".") if root.has_property("KM") else b""
-    game = Go(size, float(komi) if komi else model_game.komi)
-    line = Line(game, game.initial())
-    for node in document.get_main_sequence():
-        if node.has_setup_stones():
-            board = game.board(line.state)
-            for points, value in zip(node.get_setup_stones(), (1, -1, 0), strict=True):
-                for row, column in points:
-                    board[size - 1 - row, column] = value
-            after_handicap = node is root and board.max() > 0 and board.min() == 0
-            line.state = game.set_up(board, 1 if after_handicap else line.mover)
-        if node.has_property("PL"):
-            line.state = game.with_mover(line.state, "bw".index(node.get("PL")))
-        color, point = node.get_move()
-        if color is None:
-            continue
-        line.state = game.with_mover(line.state, "bw".index(color))
-        if len(line.moves) == moves:
-            break
-        move = game.pass_move if point is None else (size - 1 - point[0]) * size + point[1]
-        if not game.accepts(line.state, move):
-            number = len(line.moves) + 1
-            raise UserError(f"Move {number}, {game.move_name(move)}, is illegal. Stop before it: --move {number - 1}")
-        line.play(move)
+    if isinstance(record, str) or record.flaw:
+        raise UserError(f"{path} is not a valid SGF file: {record if isinstance(record, str) else record.flaw}.")
+    if record.size != game.size:
+        raise UserError(f"{path} is a game on {record.size} lines, and the model plays {game.name}.")
+    line = _replay(record.steps, Go(game.size, game.komi if record.komi is None else record.komi), moves)
     if moves is not None and len(line.moves) < moves:
         raise UserError(f"--move is {moves}, but the game has only {len(line.moves)} moves.")
     return line
+
+
+def _replay(steps: list[int], game: Go, moves: int | None) -> Line:
+    line = Line(game, game.initial())
+    for playing, run in itertools.groupby(steps, lambda step: step & KIND_BITS == PLAY):
+        if not playing:
+            _set_up(line, game, list(run))
+            continue
+        for step in run:
+            line.state, move = game.with_mover(line.state, bool(step & WHITE_STEP)), step & MOVE_BITS
+            if len(line.moves) == moves:
+                return line
+            if not game.accepts(line.state, move):
+                done = len(line.moves)
+                raise UserError(f"Move {done + 1}, {game.move_name(move)}, is illegal. Stop before it: --move {done}")
+            line.play(move)
+    return line
+
+
+def _set_up(line: Line, game: Go, steps: list[int]) -> None:
+    board, mover = game.board(line.state), None
+    for step in steps:
+        if step & KIND_BITS == TURN:
+            mover = bool(step & WHITE_STEP)
+        else:
+            board.flat[step & MOVE_BITS] = 0 if step & KIND_BITS == ERASE else -1 if step & WHITE_STEP else 1
+    if (board != game.board(line.state)).any():
+        after_handicap = not line.moves and board.max() > 0 and board.min() == 0
+        line.state = game.set_up(board, 1 if after_handicap else line.mover)
+    line.state = game.with_mover(line.state, line.mover if mover is None else mover)

@@ -94,7 +94,9 @@ class Thinker:
         searcher = load()
         game, rng = searcher.game, np.random.default_rng()
         capacity = min(MAX_SIMULATIONS, 2 * TREE_MEMORY // tree_bytes(game, 1000) * 1000)
-        search = Search(game, searcher.oracle, 1, capacity, rng, searcher.tuning, MAX_LEAVES, searcher.symmetric)
+        search = Search(
+            game, searcher.oracle, 1, capacity, rng, searcher.tuning, MAX_LEAVES, searcher.symmetric, searcher.mix
+        )
         # Loads every kernel, which must not happen on the clock.
         search.begin(ONLY, np.array([2]), np.array([PLAIN]), np.empty((1, 0)))
         while not len(search.step()):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
@@ -18,8 +19,8 @@ from ..signatures import DEFAULT
 from .limits import Code, Limits, Refusal
 from .servable import Servable
 
-# From a model's card and network, a position and a number of simulations.
-Analyze: TypeAlias = Callable[[ModelCard, Oracle, str, int], Analysis]
+# From a model's folder, card and network, a position and a number of simulations.
+Analyze: TypeAlias = Callable[[Path, ModelCard, Oracle, str, int], Analysis]
 
 
 class MoveRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -56,7 +57,7 @@ class Moves:
 
         self._searches += 1
         try:
-            search = self._threads.submit(self._analyze, card, oracle, request.position, simulations)
+            search = self._threads.submit(self._analyze, servable.path, card, oracle, request.position, simulations)
             return msgspec.json.encode(await asyncio.wrap_future(search))
         finally:
             self._searches -= 1
