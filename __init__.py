@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from .pipelines.monitor import Progress
     from .pipelines.page import play
     from .pipelines.playing import evaluate, watch
+    from .pipelines.reports.reporting import report
     from .pipelines.results import TrainResult
+    from .pipelines.sweeps.sweeping import sweep
     from .pipelines.training import resume, train
     from .serving.model import Model
 
@@ -41,8 +43,10 @@ __all__ = [
     "perft",
     "play",
     "py_environment",
+    "report",
     "resume",
     "serve",
+    "sweep",
     "train",
     "watch",
 ]
@@ -64,8 +68,10 @@ _HOMES = {
     "perft": "pipelines.matching",
     "play": "pipelines.page",
     "py_environment": "pipelines.interop",
+    "report": "pipelines.reports.reporting",
     "resume": "pipelines.training",
     "serve": "pipelines.hosting",
+    "sweep": "pipelines.sweeps.sweeping",
     "train": "pipelines.training",
     "watch": "pipelines.playing",
 }

@@ -4,7 +4,7 @@ import logging
 
 import typer
 
-from . import games, models, training
+from . import experiments, games, models, training
 
 app = typer.Typer(
     help="Deep reinforcement learning, from an environment to a servable SavedModel.",
@@ -12,7 +12,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (training, models, games):
+for group in (training, experiments, models, games):
     app.add_typer(group.app)
 
 

@@ -13,6 +13,11 @@ from typer import Argument, Option
 
 from ..core.errors import Interrupted, MiaiError, UserError
 
+Algorithm = Annotated[str, Argument(metavar="ALGO", help="An algorithm from `miai list`.")]
+Env = Annotated[str, Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1, or a game, such as go9.")]
+Preset = Annotated[str | None, Option(metavar="P", help="By default, the environment's family's.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings that override the preset.")]
+Init = Annotated[str | None, Option(metavar="MODEL", help="Start from this model's weights.")]
 Model = Annotated[str, Argument(help="A run folder, a SavedModel folder, or a name from `miai list`.")]
 Module = Annotated[str | None, Option(metavar="FILE.py", help="Your environments, games, network or callback.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
@@ -30,6 +35,10 @@ Simulations = Annotated[
 ]
 Position = Annotated[str | None, Option(metavar="P", help='The moves so far: 4453 in Connect Four, "E5 C3" in Go.')]
 Data = Annotated[list[Path] | None, Option(metavar="PATH", help="Game records or demonstrations; repeatable.")]
+Workers = Annotated[int | None, Option(metavar="N", help="How many workers share the work.", show_default="one a core")]
+RayAddress = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the workers on Ray: the head's HOST:PORT, auto, or local.")
+]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
 

@@ -9,7 +9,9 @@ from ..pipelines.overrides import flatten
 
 if TYPE_CHECKING:
     from ..environments.games.go_reading import Account
+    from ..pipelines.reports.reporting import Report
     from ..pipelines.results import Catalog, ModelSummary, RunSummary, TrainResult, Watched
+    from ..pipelines.sweeps.records import SweepResult
     from ..search.analysis import Analysis
     from ..search.matches import MatchResult
     from ..serving.server.server import Listening
@@ -31,6 +33,20 @@ def training(result: TrainResult) -> str:
     if result.pushed:
         return _table(rows | {"Pushed": result.pushed})
     return _table(rows | {"Model": result.model, "Not pushed": result.reason})
+
+
+def sweep(result: SweepResult) -> str:
+    ranked = sorted(result.trials, key=lambda trial: (trial.score is None, trial.score and -trial.score.iqm))
+    width, rows = max(len(str(trial.score or trial.state)) for trial in ranked), {}
+    for trial in ranked:
+        settings = " ".join(f"{key}={value}" for key, value in trial.settings.items())
+        rows[f"Trial {trial.number}"] = f"{trial.score or trial.state!s:<{width}}  {settings}".rstrip()
+    return _table(rows | {"Best": result.config, "Curves": f"miai report {result.sweep}"})
+
+
+def report(result: Report) -> str:
+    rows = {f"{v.environment or 'Atari'}, {v.label}": v.score or v.human_normalized for v in result.variants}
+    return _table(rows | {"Page": result.page})
 
 
 def watched(result: Watched) -> str:

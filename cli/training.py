@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ..pipelines.overrides import parse_assignments
 from . import text
-from .common import Data, Json, Minutes, Module, PushTo, Seed, Set, Steps, report
+from .common import Algorithm, Config, Data, Env, Init, Json, Minutes, Module, Preset, PushTo, Seed, Set, Steps, report
 
 app = typer.Typer()
 
@@ -24,16 +24,16 @@ def list_(module: Module = None, json: Json = False) -> None:
 
 @app.command()
 def train(
-    algorithm: Annotated[str, Argument(metavar="ALGO", help="An algorithm from `miai list`.")],
-    env: Annotated[str, Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1, or a game, such as go9.")],
-    preset: Annotated[str | None, Option(metavar="P", help="By default, the environment's family's.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings that override the preset.")] = None,
+    algorithm: Algorithm,
+    env: Env,
+    preset: Preset = None,
+    config: Config = None,
     assignments: Set = None,
     steps: Steps = None,
     minutes: Minutes = None,
     seed: Seed = 0,
     data: Data = None,
-    init: Annotated[str | None, Option(metavar="MODEL", help="Start from this model's weights.")] = None,
+    init: Init = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="A new run folder; by default in runs/.")] = None,
     push_to: PushTo = None,
     name: Annotated[str | None, Option(help="The name to serve under; by default ALGO-ENV.")] = None,

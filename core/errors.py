@@ -20,6 +20,10 @@ class NotFinite(MiaiError):
     """A NaN or an infinity reached training."""
 
 
+class WorkerDied(MiaiError):
+    """A worker's process ended without an answer."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, which was checkpointed first."""
 

@@ -9,10 +9,19 @@ import psutil
 # TensorFlow can use an array in place if it starts at a multiple of this.
 ALIGNMENT = 64
 
+_own_cores: int | None = None
+
+
+def keep_to_cores(count: int) -> None:
+    """For a worker, which shares the machine. What its parent chose for TensorFlow does not hold for it."""
+    global _own_cores
+    _own_cores = count
+    os.environ.pop("TF_NUM_INTRAOP_THREADS", None)
+
 
 def core_count() -> int:
     """The physical cores that this process may use."""
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    physical = _own_cores or psutil.cpu_count(logical=False) or os.cpu_count() or 1
     return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
 
 

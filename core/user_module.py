@@ -35,6 +35,11 @@ def load_module(name: str | Path) -> ModuleType:
         raise UserError(f"The module {name} failed to load: {describe_failure(error)}") from error
 
 
+def origin_of(module: ModuleType | None) -> str | None:
+    """What loads it again."""
+    return None if module is None else module.__name__ if module.__package__ else module.__file__
+
+
 def _run_file(path: Path) -> ModuleType:
     # Its own stem lets it register "stem:Class" entry points, unless that would hide another module.
     name = path.stem

@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ..core.errors import MiaiError, UserError
+from ..core.errors import MiaiError, UserError, WorkerDied
 from ..core.records import Arrays, Step
 from ..core.user_module import load_module
 from .batch import EnvironmentBatch
@@ -45,7 +45,7 @@ class Worker:
         try:
             reply = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            raise MiaiError(f"An environment's process died with exit code {self._process.wait()}.") from None
+            raise WorkerDied(f"A worker process died with exit code {self._process.wait()}.") from None
         if isinstance(reply, MiaiError):
             raise reply
         return reply
@@ -55,8 +55,11 @@ class Worker:
             # Closing its input tells the worker to close its environments and leave.
             self._process.communicate(timeout=5)
         except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+            self.kill()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
     def _write(self, message: Any) -> None:
         assert self._process.stdin is not None

@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_
 from ..core.errors import MiaiError, UserError, unknown
 from ..core.hardware import core_count
 from ..core.records import MASK, DiscreteActions, Task
-from ..core.user_module import describe_failure
+from ..core.user_module import describe_failure, origin_of
 from . import atari, mujoco_guards
 from .batch import EnvironmentBatch, JoinedBatch
 from .from_tf_agents import is_py_environment, make_gymnasium
@@ -146,7 +146,7 @@ def find_source(
     """`options` go to the environment's constructor. `workers` of None chooses by the time of a step."""
     options = dict(options or {})
     wrap = getattr(module, "wrap_environment", None)
-    origin = None if module is None else module.__name__ if module.__package__ else module.__file__
+    origin = origin_of(module)
     if isinstance(env, gymnasium.Env) or is_py_environment(env):
         raise UserError("Training needs several environments: pass a function that makes one, not an instance.")
     try:

@@ -26,7 +26,7 @@ def inspect(path: PathLike, *, module: PathLike | None = None) -> "RunSummary | 
     """What a run, a model, or a file, folder or archive of game records holds."""
     optional_module(module)
     if (run := Run(Path(path))).exists():
-        return _summarize_run(run)
+        return summarize_run(run)
     if not run.path.is_file():
         try:
             return _summarize_model(find_model(path))
@@ -69,7 +69,7 @@ def _summarize_model(path: Path) -> ModelSummary:
     return ModelSummary(str(path), size, read_card(path))
 
 
-def _summarize_run(run: Run) -> RunSummary:
+def summarize_run(run: Run) -> RunSummary:
     state = Checkpoints(run.checkpoints).latest_state()
     stage = next(iter(run.finished_stages()), run.artifacts_at(0))
     return RunSummary(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
+    from .checkpoints import TrainingState
     from .interact import Clock, Outcome
     from .summaries import SummaryWriter
 
@@ -25,6 +26,8 @@ class Progress:
     seconds_left: float
     # The mean of the latest training episodes, exploration included.
     recent_score: float | None
+    # The periodic evaluations so far.
+    evaluations: tuple[float, ...]
     # Of an algorithm that has several.
     stage: str = ""
 
@@ -33,14 +36,16 @@ ProgressCallback: TypeAlias = Callable[[Progress], object]
 
 
 class Monitor:
-    def __init__(self, clock: "Clock", summaries: "SummaryWriter", callbacks: Sequence[ProgressCallback]) -> None:
-        self._clock, self._summaries, self._callbacks = clock, summaries, callbacks
+    def __init__(
+        self, clock: "Clock", state: "TrainingState", summaries: "SummaryWriter", callbacks: Sequence[ProgressCallback]
+    ) -> None:
+        self._clock, self._state, self._summaries, self._callbacks = clock, state, summaries, callbacks
         self._logged = clock.tick()
         # Rates come from the latest reports, so that compilation at the start soon drops out.
         self._reports = deque([clock.position], maxlen=RATE_WINDOW)
         self._values: dict[str, list[float]] = defaultdict(list)
 
-    def record(self, outcome: "Outcome", recent_returns: list[float]) -> None:
+    def record(self, outcome: "Outcome") -> None:
         for name, value in outcome.metrics.items():
             self._values[name].append(value)
         for name, values in outcome.measures.items():
@@ -49,11 +54,11 @@ class Monitor:
         self._values["episode/length"] += outcome.lengths
         seconds = self._clock.position.seconds
         if seconds - self._reports[-1].seconds >= PROGRESS_SECONDS:
-            self.report(recent_returns)
+            self.report()
         if seconds - self._logged.seconds >= SUMMARY_SECONDS:
             self.log()
 
-    def report(self, recent_returns: list[float]) -> None:
+    def report(self) -> None:
         first, now = self._reports[0], self._clock.position
         self._reports.append(now)
         first_used, used = self._clock.used_at(first), self._clock.used_at(now)
@@ -64,7 +69,8 @@ class Monitor:
             fraction=used,
             steps_per_second=(now.steps - first.steps) / elapsed,
             seconds_left=(1 - used) * elapsed / max(used - first_used, 1e-9),
-            recent_score=statistics.fmean(recent_returns) if recent_returns else None,
+            recent_score=statistics.fmean(self._state.recent_returns) if self._state.recent_returns else None,
+            evaluations=tuple(each.mean for each in self._state.evaluations),
         )
         for callback in self._callbacks:
             callback(progress)

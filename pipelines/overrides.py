@@ -38,7 +38,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals and value):
             raise UserError(f"--set takes KEY=VALUE, as in --set agent.discount=0.95, not {assignment!r}.")
-        parsed[key] = _parse_value(value)
+        parsed[key] = parse_value(value)
     return parsed
 
 
@@ -51,7 +51,7 @@ def parse_pins(pins: Iterable[str]) -> dict[str, int]:
     return parsed
 
 
-def _parse_value(text: str) -> Any:
+def parse_value(text: str) -> Any:
     """A TOML value, a number as Python writes it, a list without its brackets, or else the text itself."""
     if text.lower() in WORDS:
         return WORDS[text.lower()]

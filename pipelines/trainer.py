@@ -131,12 +131,12 @@ class Trainer(ABC):
         state = self.state
         checkpoint_due = clock.position.seconds + self._checkpoint_seconds
         with closing(self._loop(clock)) as outcomes:
-            monitor = Monitor(clock, summaries, callbacks)
+            monitor = Monitor(clock, state, summaries, callbacks)
             for outcome in outcomes:
                 state.updates += bool(outcome.metrics)
                 state.episodes += len(outcome.lengths)
                 state.recent_returns = (state.recent_returns + outcome.returns)[-RECENT_EPISODES:]
-                monitor.record(outcome, state.recent_returns)
+                monitor.record(outcome)
                 self._stop.check()
                 if clock.spent:
                     break
@@ -149,7 +149,7 @@ class Trainer(ABC):
                     self._evaluate(clock, summaries)
                     clock.refit(self._budget())
             monitor.log()
-            monitor.report(state.recent_returns)
+            monitor.report()
 
     def _last_evaluated(self) -> int | None:
         return self.state.evaluations[-1].steps if self.state.evaluations else None

@@ -1,0 +1,1 @@
+"""`report`: from runs to a page of curves and scores."""

@@ -1,0 +1,1 @@
+"""Workers in processes of this machine or on Ray, and what they do."""

@@ -1,0 +1,1 @@
+"""`sweep`: many runs, and the best settings among them."""
