@@ -1,6 +1,5 @@
 """Advantage actor-critic (Mnih et al. 2016), in its synchronous form."""
 
-from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -59,12 +58,15 @@ class A2c(OnPolicy):
         return batch | {"learning_rate": np.array(rate, np.float32)}
 
     def _step(self, batch: Tensors) -> Tensors:
-        return self.compiler.descend(
-            self.optimizer, partial(self._loss, batch), self._trainable, batch["learning_rate"]
-        )
+        gradients, metrics = self._gradients(batch)
+        self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
+        return metrics
+
+    def _gradients(self, batch: Tensors) -> tuple[list[Tensor], Tensors]:
+        self.return_scale.observe(batch["return"])
+        return self.compiler.batch_gradients(self._loss, batch, self._trainable)
 
     def _loss(self, batch: Tensors) -> tuple[Tensor, Tensors]:
-        self.return_scale.observe(batch["return"])
         outputs = self._run(batch, training=True)
         log_probability, entropy = self.policy.terms(outputs, batch["action"])
         metrics = self._policy_loss(log_probability, batch) | {

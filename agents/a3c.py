@@ -1,4 +1,4 @@
-"""Asynchronous advantage actor-critic (Mnih et al. 2016). Each worker process runs one of these agents."""
+"""Asynchronous advantage actor-critic (Mnih et al. 2016). Each worker runs one of these agents."""
 
 from typing import Annotated
 
@@ -49,16 +49,23 @@ class A3c(A2c):
         results = self._compiled_step(self._as_one_batch(steps, rate) | {"shared": self.shared})
         change, statistics = results.pop("change"), results.pop("statistics")
         metrics = finite_means(results)
+        self.push(change, statistics)
+        return metrics
+
+    def push(self, change: np.ndarray, statistics: np.ndarray) -> None:
         # Steps add up. Statistics are replaced, because two workers' changes to a variance could take it below 0.
         self.shared[: self._weight_count] += change
         self.shared[self._weight_count :] = statistics
-        return metrics
+
+    def change_since(self, earlier: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What to push to another copy of `shared`."""
+        return self.shared[: self._weight_count] - earlier[: self._weight_count], self.shared[self._weight_count :]
 
     def _step(self, batch: Tensors) -> Tensors:
         """The gradient is taken at the weights that acted, and applied to the shared ones, which act next."""
         weights, statistics = batch["shared"][: self._weight_count], batch["shared"][self._weight_count :]
         assign_vector(self._statistics, statistics)
-        gradients, metrics = self.compiler.gradients(lambda: self._loss(batch), self._trainable)
+        gradients, metrics = self._gradients(batch)
         assign_vector(self._trainable, weights)
         self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
         return metrics | {"change": as_vector(self._trainable) - weights, "statistics": as_vector(self._statistics)}

@@ -86,11 +86,12 @@ class Supervised(Fitted):
     def _step(self, batch: Tensors) -> Tensors:
         network = self.policy.network
 
-        def loss() -> tuple[Tensor, Tensors]:
+        def loss(batch: Tensors) -> tuple[Tensor, Tensors]:
             terms = self._terms(run_network(network, batch, training=True), batch)
             return sum(term for name, term in terms.items() if name.startswith("loss/")) + penalties(network), terms
 
-        terms = self.compiler.descend(self.optimizer, loss, network.trainable_variables, batch["learning_rate"])
+        gradients, terms = self.compiler.batch_gradients(loss, batch, network.trainable_variables)
+        self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
         return terms | {"schedule/learning_rate": batch["learning_rate"]}
 
 

@@ -25,6 +25,7 @@ from ..core.threads import Halt
 from ..environments.games.go_examples import Examples
 from ..networks.encoders import Tensor
 from ..networks.optimizers import OptimizerSettings, build_optimizer
+from ..search.batched import Oracle
 from ..search.self_play import PlayedGame
 from . import losses, resignation
 from .base import Learner, finite_means, penalties
@@ -72,6 +73,11 @@ class GamePolicy(Policy):
         return {"policy": ops.softmax(losses.masked(outputs["logits"], inputs[LEGAL]), axis=1), "value": value}
 
 
+def self_play_oracle(actor: keras.Model, settings: AlphaZeroSettings, xla: bool) -> Oracle:
+    playing = GamePolicy(actor, settings.lead_share if settings.lead_weight else 0)
+    return make_compiler(actor.variables, xla).compile(playing)
+
+
 class AlphaZero(Learner):
     """Self-play asks the `actor`, a copy of the network that stands still while the network learns."""
 
@@ -93,8 +99,7 @@ class AlphaZero(Learner):
         self.optimizer = self.track(build_optimizer(optimizer, network.trainable_variables, settings.batch_parts))
         self.update = self.compiler.compile(self._update)
         self.actor = actor
-        playing = GamePolicy(actor, settings.lead_share if settings.lead_weight else 0)
-        self.oracle = make_compiler(actor.variables, xla).compile(playing)
+        self.oracle = self_play_oracle(actor, settings, xla)
         self._evidence = keras.Variable(resignation.no_evidence(), trainable=False)
         self.variables.append(self._evidence)
 
@@ -148,7 +153,7 @@ class AlphaZero(Learner):
     def _update(self, batch: Tensors) -> Tensors:
         network, settings = self.policy.network, self.settings
 
-        def loss() -> tuple[Tensor, Tensors]:
+        def loss(batch: Tensors) -> tuple[Tensor, Tensors]:
             outputs = network({OBSERVATION: batch[OBSERVATION]}, training=True)
             terms = {
                 "value": ops.mean(ops.square(batch["value"] - outputs["value"])),
@@ -163,6 +168,6 @@ class AlphaZero(Learner):
                 terms["lead"] = settings.lead_weight * ops.mean(scored * ops.square(batch["lead"] - outputs["lead"]))
             return sum(terms.values()) + penalties(network), terms
 
-        gradients, terms = self.compiler.gradients(loss, network.trainable_variables)
+        gradients, terms = self.compiler.batch_gradients(loss, batch, network.trainable_variables)
         self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
         return terms

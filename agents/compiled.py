@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import keras
 import numpy as np
@@ -16,6 +16,9 @@ from ..core.errors import UserError
 from ..core.hardware import ALIGNMENT
 from ..core.records import Arrays
 from ..networks.encoders import Tensor
+
+if TYPE_CHECKING:
+    from .devices import Replicas
 
 Tensors: TypeAlias = dict[str, Tensor]
 Function: TypeAlias = Callable[[Tensors], Tensors]
@@ -40,6 +43,7 @@ class Compiler(ABC):
     def __init__(self, variables: Sequence[Any], xla: bool) -> None:
         self.variables, self.xla = variables, xla
         self.traces = 0
+        self._replicas: Replicas | None = None
 
     @abstractmethod
     def compile(self, function: Function) -> Callable[[Arrays], Arrays]:
@@ -60,6 +64,20 @@ class Compiler(ABC):
     def apply(self, optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], rate: Tensor) -> None:
         optimizer.learning_rate.assign(rate)
         optimizer.apply(gradients)
+
+    def spread_over(self, replicas: "Replicas") -> None:
+        """For use before any compiled call. XLA compiles for one device only."""
+        self._replicas, self.xla = replicas, False
+
+    def batch_gradients(
+        self, loss: Callable[[Tensors], tuple[Tensor, Tensors]], batch: Tensors, trainable: Sequence[Any]
+    ) -> tuple[list[Tensor], Tensors]:
+        """As `gradients`, for a loss that is a mean over the batch's rows, which several devices can share."""
+
+        def of_rows(rows: Tensors) -> tuple[list[Tensor], Tensors]:
+            return self.gradients(partial(loss, rows), trainable)
+
+        return of_rows(batch) if self._replicas is None else self._replicas.average(of_rows, batch)
 
     def descend(
         self, optimizer: keras.optimizers.Optimizer, loss: Loss, trainable: Sequence[Any], rate: Tensor

@@ -145,22 +145,23 @@ class Dqn(Agent):
         }
 
     def _update(self, batch: Tensors) -> Tensors:
+        gradients, results = self.compiler.batch_gradients(self._loss, batch, self.online.trainable_variables)
+        self.compiler.apply(self.optimizer, gradients, batch["learning_rate"])
+        return results
+
+    def _loss(self, batch: Tensors) -> tuple[Tensor, Tensors]:
         successor = under_prefix(NEXT, batch)
         q_t_value = run_network(self.target, successor)
         q_t_selector = run_network(self.online, successor) if self.settings.double else q_t_value
-
-        def loss() -> tuple[Tensor, Tensors]:
-            q_tm1 = run_network(self.online, batch, training=True)
-            a_tm1 = batch["action"] - self.policy.start
-            error = losses.q_learning_error(
-                q_tm1, a_tm1, batch["reward"], batch["discount"], q_t_value, q_t_selector, successor.get(MASK)
-            )
-            each = losses.huber(error) if self.settings.loss == "huber" else losses.half_square(error)
-            mean = ops.mean(each * batch["weight"] if "weight" in batch else each)
-            value = ops.mean(losses.pick(q_tm1, a_tm1))
-            return mean + penalties(self.online), {"loss": mean, "error": error, "value": value}
-
-        return self.compiler.descend(self.optimizer, loss, self.online.trainable_variables, batch["learning_rate"])
+        q_tm1 = run_network(self.online, batch, training=True)
+        a_tm1 = batch["action"] - self.policy.start
+        error = losses.q_learning_error(
+            q_tm1, a_tm1, batch["reward"], batch["discount"], q_t_value, q_t_selector, successor.get(MASK)
+        )
+        each = losses.huber(error) if self.settings.loss == "huber" else losses.half_square(error)
+        mean = ops.mean(each * batch["weight"] if "weight" in batch else each)
+        value = ops.mean(losses.pick(q_tm1, a_tm1))
+        return mean + penalties(self.online), {"loss": mean, "error": error, "value": value}
 
     def _assign_target(self, _: Tensors) -> Tensors:
         for target, online in zip(self.target.weights, self.online.weights, strict=True):

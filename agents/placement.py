@@ -1,9 +1,12 @@
 """How a network is best run on this machine."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import keras
+import msgspec
 
+from ..core.errors import UserError
 from ..core.hardware import core_count, cpu_has_bfloat16, keep_freed_memory, limit_threads
 from ..core.records import Count, Settings, Task
 from ..networks.torsos import NetworkSettings
@@ -19,6 +22,11 @@ class HardwareSettings(Settings, frozen=True):
     xla: bool | None = None
     bfloat16: bool | None = None
     threads: Count | None = None
+    devices: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
+
+    def of_a_worker(self) -> "HardwareSettings":
+        """Threads and devices are the learner's."""
+        return HardwareSettings(self.xla, self.bfloat16)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Placement:
     xla: bool
     bfloat16: bool
     threads: int
+    # TensorFlow's names, where several share an update.
+    devices: tuple[str, ...] = ()
 
 
 def place(settings: HardwareSettings, task: Task, network: NetworkSettings, busy_cores: int) -> Placement:
@@ -62,4 +72,13 @@ def _place(settings: HardwareSettings, convolves: bool, threads: int) -> Placeme
         xla=not onednn if settings.xla is None else settings.xla,
         bfloat16=onednn and cpu_has_bfloat16() if settings.bfloat16 is None else settings.bfloat16,
         threads=threads,
+        devices=_several_devices(settings.devices) if settings.devices > 1 else (),
     )
+
+
+def _several_devices(most: int) -> tuple[str, ...]:
+    if keras.backend.backend() != "tensorflow":
+        raise UserError("hardware.devices uses tf.distribute, so it needs KERAS_BACKEND=tensorflow.")
+    from .devices import find_devices
+
+    return tuple(found) if len(found := find_devices(most)) > 1 else ()

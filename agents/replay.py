@@ -63,6 +63,11 @@ class NoReplay(Replay):
         pass
 
 
+def longest_excerpt(capacity: int, num_envs: int) -> int:
+    """The steps whose excerpt is sure to fit. A step adds at most two rows an environment."""
+    return (capacity // num_envs - STACK) // 2
+
+
 def refuse_if_too_large(layout: Mapping[str, tuple[tuple[int, ...], str]], rows: int, setting: str) -> None:
     """`layout` has each column's shape and type."""
     row_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
@@ -123,6 +128,8 @@ class UniformReplay(Replay):
     A row points to the one before it in its episode. Frame stacks and n-step returns follow those links,
     so neither can cross into another episode. Row r lives in slot r % slots.
 
+    A row whose reward is NaN was reached by a transition that an earlier excerpt holds, if by any.
+
     `notes` name further numbers that are kept with each action, and sampled with it.
     """
 
@@ -176,6 +183,30 @@ class UniformReplay(Replay):
         """Of the actions that were added last."""
         self._columns[name][self._arrived] = values
 
+    def excerpt(self, first: int) -> Arrays:
+        """The rows from `first` on, for another replay, led by the earlier ones that their transitions need.
+
+        So it depends on no other excerpt, and an n-step return stops at its end. `previous` counts within it.
+        """
+        links, slots = self._columns["previous"], np.arange(first, self.count) % self._slots
+        own = len(slots)
+        for _ in range(STACK if self._frames else 1):
+            slots = np.concatenate([np.setdiff1d(links[slots], np.append(slots, NONE)), slots])
+        rows = {name: column[slots] for name, column in self._columns.items()}
+        places = np.full(self._slots + 1, NONE)  # NONE indexes the last.
+        places[slots] = np.arange(len(slots))
+        rows["previous"], rows["reward"][: len(slots) - own] = places[rows["previous"]], np.nan
+        return rows
+
+    def extend(self, excerpt: Arrays) -> None:
+        arrival = dict(excerpt)
+        seen = {name: arrival.pop(name) for name in self._observation_names}
+        if self._frames:
+            seen[self._frames] = seen[self._frames][..., None]
+        within = excerpt["previous"]
+        arrival["previous"] = np.where(within == NONE, NONE, (self.count + within) % self._slots)
+        self._link(*self._transitions_into(self._append(seen, **arrival) % self._slots))
+
     def sample(self, batches: int, size: int) -> tuple[np.ndarray, Arrays]:
         """The slots drawn, and their transitions, all of shape [batches, size, ...]."""
         slots = self._draw(batches, size)
@@ -196,9 +227,13 @@ class UniformReplay(Replay):
             for name, array in columns.items():
                 self._columns[name][slot : slot + length] = array
             self.count = start + length
-        slots = self._window() % self._slots
+        starts, ends = self._transitions_into(self._window() % self._slots)
+        self._following[starts] = ends
+
+    def _transitions_into(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         previous = self._columns["previous"][slots]
-        self._following[previous[previous != NONE]] = slots[previous != NONE]
+        stored = (previous != NONE) & ~np.isnan(self._columns["reward"][slots])
+        return previous[stored], slots[stored]
 
     def _window(self) -> np.ndarray:
         """The rows that may be sampled."""

@@ -35,7 +35,7 @@ Simulations = Annotated[
 ]
 Position = Annotated[str | None, Option(metavar="P", help='The moves so far: 4453 in Connect Four, "E5 C3" in Go.')]
 Data = Annotated[list[Path] | None, Option(metavar="PATH", help="Game records or demonstrations; repeatable.")]
-Workers = Annotated[int | None, Option(metavar="N", help="How many workers share the work.", show_default="one a core")]
+Workers = Annotated[int | None, Option(metavar="N", help="How many workers share the work.")]
 RayAddress = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run the workers on Ray: the head's HOST:PORT, auto, or local.")
 ]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ..pipelines.overrides import parse_assignments
 from . import text
-from .common import Game, Json, Model, Module, Player, Position, Seed, Set, Simulations, report
+from .common import Game, Json, Model, Module, Player, Position, RayAddress, Seed, Set, Simulations, Workers, report
 
 app = typer.Typer()
 
@@ -30,6 +30,8 @@ def match(
         list[str] | None, Option(metavar="NAME=VALUE", help="For UCI and USI; repeatable.")
     ] = None,
     assignments: Set = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     module: Module = None,
     json: Json = False,
 ) -> None:
@@ -38,6 +40,7 @@ def match(
 
     def work() -> Any:
         how: dict[str, Any] = {"simulations": simulations, "opening": opening, "engine_seconds": engine_seconds}
+        how |= {"workers": workers, "ray_address": ray_address}
         pairs = (each.partition("=") for each in engine_option or [])
         how |= {"engine_go": engine_go, "engine_options": {name.strip(): value.strip() for name, _, value in pairs}}
         settings = parse_assignments(assignments or [])
@@ -57,6 +60,8 @@ def analyze(
     top: Annotated[int, Option(metavar="N", help="How many of the best moves to give.")] = 7,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the board with those moves.")] = None,
     assignments: Set = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     module: Module = None,
     json: Json = False,
 ) -> None:
@@ -66,6 +71,7 @@ def analyze(
     def work() -> Any:
         where: dict[str, Any] = {"positions": positions, "sgf": sgf, "move": move}
         how: dict[str, Any] = {"simulations": simulations, "top": top, "plot": plot}
+        how |= {"workers": workers, "ray_address": ray_address}
         return analyze(model, position, settings=parse_assignments(assignments or []), module=module, **where, **how)
 
     report(work, text.analysis, json)
@@ -75,13 +81,15 @@ def analyze(
 def engine(
     model: Model,
     simulations: Annotated[int | None, Option(metavar="N", help="At most so many a move, whatever the clock.")] = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     module: Module = None,
 ) -> None:
     """Be an engine for a GUI: GTP for Go, UCI for chess, USI for shogi."""
     from .. import engine
 
     def work() -> list[Any]:
-        engine(model, simulations=simulations, module=module)
+        engine(model, simulations=simulations, workers=workers, ray_address=ray_address, module=module)
         return []
 
     report(work, str, as_json=False)

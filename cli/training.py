@@ -9,7 +9,24 @@ from typer import Argument, Option
 
 from ..pipelines.overrides import parse_assignments
 from . import text
-from .common import Algorithm, Config, Data, Env, Init, Json, Minutes, Module, Preset, PushTo, Seed, Set, Steps, report
+from .common import (
+    Algorithm,
+    Config,
+    Data,
+    Env,
+    Init,
+    Json,
+    Minutes,
+    Module,
+    Preset,
+    PushTo,
+    RayAddress,
+    Seed,
+    Set,
+    Steps,
+    Workers,
+    report,
+)
 
 app = typer.Typer()
 
@@ -37,6 +54,8 @@ def train(
     out: Annotated[Path | None, Option(metavar="RUN", help="A new run folder; by default in runs/.")] = None,
     push_to: PushTo = None,
     name: Annotated[str | None, Option(help="The name to serve under; by default ALGO-ENV.")] = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     module: Module = None,
     json: Json = False,
 ) -> None:
@@ -53,6 +72,7 @@ def train(
             "module": module,
         }
         where: dict[str, Any] = {"data": data or (), "out": out, "push_to": push_to, "name": name}
+        where |= {"workers": workers, "ray_address": ray_address}
         return train(algorithm, env, steps=steps, minutes=minutes, seed=seed, **what, **where)
 
     report(work, text.training, json)
@@ -64,13 +84,16 @@ def resume(
     steps: Steps = None,
     minutes: Minutes = None,
     push_to: PushTo = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     module: Module = None,
     json: Json = False,
 ) -> None:
     """Go on from a run's last checkpoint, and finish its pipeline."""
     from .. import resume
 
-    report(lambda: resume(run, steps=steps, minutes=minutes, push_to=push_to, module=module), text.training, json)
+    where: dict[str, Any] = {"push_to": push_to, "workers": workers, "ray_address": ray_address}
+    report(lambda: resume(run, steps=steps, minutes=minutes, module=module, **where), text.training, json)
 
 
 @app.command()

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from ..core.records import Part
+from .whole_batch import on_whole_batch
 
 Tensor: TypeAlias = Any
 
@@ -32,7 +33,7 @@ class Standardize(keras.layers.Layer):
     def call(self, values: Tensor, training: bool = False) -> Tensor:
         result = ops.clip((values - self.mean) / self._deviation(), -self.LIMIT, self.LIMIT)
         if training:
-            self.observe(values)
+            on_whole_batch(self.observe, values)
         return result
 
     def undo(self, standardized: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ class Algorithm(msgspec.Struct, frozen=True):
     games: list[str] = []
     # Whether it learns from --data.
     data: Literal["none", "optional", "required"] = "none"
+    # Whether it takes --workers and --ray-address, and hardware.devices.
+    scales_by: list[Literal["workers", "devices"]] = []
     # Settings outside `network` that shape the policy's network.
     head_settings: list[str] = []
     # Another algorithm, whose presets lie under `changes` and this one's own.
@@ -71,6 +73,12 @@ def find_algorithm(name: str) -> Algorithm:
     if name not in algorithms:
         raise unknown("algorithm", name, algorithms)
     return algorithms[name]
+
+
+def check_scaling(name: str, way: str, option: str) -> None:
+    fitting = [other for other, algorithm in all_algorithms().items() if way in algorithm.scales_by]
+    if name not in fitting:
+        raise UserError(f"{name} does not take {option}. These do: {', '.join(fitting)}.")
 
 
 def check_fit(name: str, task: Task, environment: str, family: str = "") -> None:

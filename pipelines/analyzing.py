@@ -17,8 +17,11 @@ from ..environments.games.go import Go
 from ..environments.games.pictures import draw_board
 from ..environments.games.sgf import read_sgf
 from ..search.analysis import Analysis, analyze_lines
+from ..search.players import Searcher
 from .game_models import GameModel
 from .overrides import read_text_file
+from .scaling.leaves import leaf_crew, spread_searcher
+from .scaling.workers import Workers
 from .six_views import draw_six_views
 from .user_inputs import PathLike, check_picture_file, game_options, optional_module, whole_number
 
@@ -38,6 +41,8 @@ def analyze(
     top: int = 7,
     plot: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     module: PathLike | None = None,
 ) -> list[Analysis]:
     """Searches one position, those of a list or file, or an SGF file's after `move` moves.
@@ -51,7 +56,8 @@ def analyze(
     top = whole_number("top", top, 1)
     if plot is not None:
         check_picture_file("--plot", Path(plot), ".png")
-    found = GameModel.find(model, optional_module(module), game_options(settings))
+    user_module, options = optional_module(module), game_options(settings)
+    found, helpers = GameModel.find(model, user_module, options), Workers.given(workers, ray_address, user_module)
     if sgf is not None:
         if not isinstance(found.game, Go):
             raise UserError(f"An SGF file holds a game of Go, and {model} plays {found.game.name}.")
@@ -62,19 +68,26 @@ def analyze(
         lines = [found.game.parse_position(position or "")] if positions is None else _read(found.game, positions)
     if plot is not None and len(lines) != 1:
         raise UserError(f"--plot draws one position, and {len(lines)} were given.")
-    threads = found.game.threads(min(core_count(), len(lines)))
-    searcher = found.searcher(simulations, len(lines), threads)
-    if plot is None:
-        return analyze_lines(searcher, lines, top, threads)
-    (whole,) = analyze_lines(searcher, lines, found.game.max_legal)
+    with leaf_crew(helpers, model, options, simulations, len(lines)) as crew:
+        threads = 1 if crew else found.game.threads(min(core_count(), len(lines)))
+        searcher = (
+            spread_searcher(crew, found, simulations) if crew else found.searcher(simulations, len(lines), threads)
+        )
+        if plot is None:
+            return analyze_lines(searcher, lines, top, threads)
+        return [_plot(found, searcher, lines[0], top, Path(plot))]
+
+
+def _plot(found: GameModel, searcher: Searcher, line: Line, top: int, plot: Path) -> Analysis:
+    (whole,) = analyze_lines(searcher, [line], found.game.max_legal)
     analysis = msgspec.structs.replace(whole, candidates=whole.candidates[:top])
     if found.origin.algorithm == "alphago" and whole.candidates:
-        picture = draw_six_views(lines[0], whole, searcher)
+        picture = draw_six_views(line, whole, searcher)
     else:
-        picture = _draw(lines[0], analysis)
-    with staged(Path(plot)) as staging:
+        picture = _draw(line, analysis)
+    with staged(plot) as staging:
         Image.fromarray(picture).save(staging, "PNG")
-    return [analysis]
+    return analysis
 
 
 def _read(game: Game, positions: PathLike | Sequence[str]) -> list[Line]:

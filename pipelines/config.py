@@ -10,7 +10,7 @@ from msgspec import field
 from ..agents.base import Agent, AgentSettings
 from ..agents.placement import HardwareSettings
 from ..core.errors import UserError, unknown
-from ..core.records import Count, Finite, Natural, Positive, Settings
+from ..core.records import Count, Finite, Natural, Positive, Settings, Size
 from ..networks.optimizers import OptimizerSettings
 from ..networks.torsos import NetworkSettings
 from .episodes import MAX_EPISODES
@@ -40,6 +40,7 @@ class Config(Settings, Generic[Section], frozen=True):
     steps: Count
     num_envs: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 16
     env_workers: Natural | None = None
+    order_steps: Size = 64
     checkpoint_seconds: Positive = 15.0
     env: dict[str, Any] = {}
     network: NetworkSettings = field(default_factory=NetworkSettings)

@@ -3,19 +3,31 @@
 import os
 import sys
 from contextlib import closing, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from ..core.errors import UserError
 from ..search.batched import MAX_SIMULATIONS
+from ..search.players import Searcher
 from ..serving.engines.channel import Channel
 from ..serving.engines.gtp import GtpEngine
 from ..serving.engines.thinker import Thinker
 from ..serving.engines.uci import UciEngine
 from .game_models import GameModel, game_origin, split_manner
+from .scaling.crew import Crew
+from .scaling.leaves import leaf_crew, spread_searcher
+from .scaling.workers import Workers
 from .user_inputs import PathLike, optional_module, whole_number
 
 
-def engine(model: PathLike, *, simulations: int | None = None, module: PathLike | None = None) -> None:
+def engine(
+    model: PathLike,
+    *,
+    simulations: int | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    module: PathLike | None = None,
+) -> None:
     """Speaks GTP, UCI or USI, by the model's game, on standard input and output until it is told to quit."""
     simulations = None if simulations is None else whole_number("simulations", simulations, 0, MAX_SIMULATIONS)
     # By descriptor, because `sys.stdout` is kept from the user's code.
@@ -27,7 +39,13 @@ def engine(model: PathLike, *, simulations: int | None = None, module: PathLike 
         raise UserError(f"Engines have protocols for Go, chess and shogi, and {model} plays {game}.")
     with redirect_stdout(sys.stderr):
         user_module = optional_module(module)
-        with closing(Thinker(lambda: GameModel.find(model, user_module).searcher(None, 1))) as thinker:
+        helpers = Workers.given(workers, ray_address, user_module)
+
+        def load(crew: Crew | None) -> Searcher:
+            found = GameModel.find(model, user_module)
+            return found.searcher(None, 1) if crew is None else spread_searcher(crew, found, None)
+
+        with leaf_crew(helpers, model, {}, None, 1) as crew, closing(Thinker(partial(load, crew))) as thinker:
             if game in ("chess", "shogi"):
                 UciEngine("uci" if game == "chess" else "usi", name, thinker, channel, simulations).run()
             else:

@@ -6,20 +6,24 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..agents.a3c import A3c
 from ..agents.base import Agent, Context
 from ..agents.placement import Placement, place
+from ..agents.replay import longest_excerpt
 from ..agents.trpo import Trpo
 from ..core.records import Arrays, Task
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
 from ..networks.torsos import NetworkBuilder, UserNetwork
-from .asynchronous import interact_asynchronously
 from .checkpoints import Evaluation
 from .config import Config
 from .episodes import Arena, film_episode, step_cap
 from .interact import Clock, Outcome, interact
+from .scaling.acting import Recipe
+from .scaling.actors import learn_from_actors
+from .scaling.asynchronous import interact_asynchronously
 from .summaries import SummaryWriter
 from .trainer import Trainer
 from .vines import grow_vines
@@ -31,7 +35,7 @@ PERIODIC_CAP = 2_000
 ANIMATION_STEPS, ANIMATION_STRIDE = 400, 4
 
 
-def _build_agent(
+def build_agent(
     agent_type: type[Agent],
     config: Config[Any],
     task: Task,
@@ -43,6 +47,17 @@ def _build_agent(
     return agent_type(Context(task, networks, config.optimizer, config.num_envs, placement.xla, rng), config.agent)
 
 
+def build_for_worker(
+    agent_type: type[Agent], config: Config[Any], task: Task, user_network: UserNetwork | None, rng: np.random.Generator
+) -> Any:
+    placement = place(config.hardware.of_a_worker(), task, config.network, 0)
+    if agent_type.off_policy:
+        # It holds one order at a time.
+        held = config.num_envs * (2 * config.order_steps + 8)
+        config = replace(config, agent=replace(config.agent, replay_size=min(held, config.agent.replay_size)))
+    return build_agent(agent_type, config, task, user_network, placement, rng)
+
+
 class EnvironmentTrainer(Trainer):
     agent: Agent
 
@@ -51,8 +66,7 @@ class EnvironmentTrainer(Trainer):
         # First, because TensorFlow fixes its threads when it starts.
         self._placement = place(config.hardware, task, config.network, job.source.busy_cores)
         super().__init__(job.record, config.checkpoint_seconds, config.evaluation.every)
-        self._build = partial(_build_agent, job.agent_type, config, task, job.user_network, self._placement)
-        self.agent = self._build(self._rng)
+        self.agent = build_agent(job.agent_type, config, task, job.user_network, self._placement, self._rng)
         if isinstance(self.agent, Trpo) and self.agent.uses_vines:
             job.source.check_branches()
         self._arena = self._resources.enter_context(closing(Arena(job.source)))
@@ -60,9 +74,15 @@ class EnvironmentTrainer(Trainer):
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
         agent, source, count = self.agent, self._job.source, self._job.config.num_envs
         draw_seeds = partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
+        job, workers = self._job, self._job.workers
+        build = partial(build_for_worker, job.agent_type, job.config, source.task, job.user_network)
+        recipe = Recipe(build, source, count, draw_seeds)
         if isinstance(agent, A3c):
-            seeds = np.reshape(draw_seeds(agent.workers * (count + 1)), (agent.workers, -1)).tolist()
-            yield from interact_asynchronously(agent, self._build, source, seeds, clock)
+            workers = workers.or_else(agent.settings.workers if workers.on_ray else agent.workers)
+            yield from interact_asynchronously(agent, recipe, workers, clock)
+        elif workers.asked_for:
+            order_steps = min(job.config.order_steps, longest_excerpt(job.config.agent.replay_size, count))
+            yield from learn_from_actors(agent, recipe, workers, order_steps, clock)
         elif isinstance(agent, Trpo) and agent.uses_vines:
             with closing(source.open_here(count)) as trunk:
                 yield from interact(agent, trunk, draw_seeds(count), clock, partial(grow_vines, agent, trunk, clock))

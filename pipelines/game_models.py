@@ -84,21 +84,24 @@ class GameModel:
 
     def searcher(self, simulations: int | None, positions: int, threads: int = 1) -> Searcher:
         """For about so many positions, and for use by this many threads at once."""
-        wanted = next(each for each in (self.manner.simulations, simulations, DEFAULT_SIMULATIONS) if each is not None)
-        wanted, config = whole_number("simulations", wanted, 0, MAX_SIMULATIONS), self.origin.config
         signature = REINFORCED if self.manner.policy == "reinforced" else None
-        if self._pays_to_rebuild(positions * (wanted + 1)):
-            oracle = self._rebuild(threads, signature)
-        else:
-            oracle = partial(load(self.name).predict, signature=signature)
-        config = config if self.manner.mix is None else merge(config, {"search.mix": self.manner.mix})
-        return model_searcher(self.game, oracle, wanted, config, partial(find_model, self.name))
+        if self._pays_to_rebuild(positions * (self._simulations(simulations) + 1)):
+            return self.searcher_with(self._rebuild(threads, signature), simulations)
+        return self.searcher_with(partial(load(self.name).predict, signature=signature), simulations)
+
+    def searcher_with(self, oracle: Oracle, simulations: int | None) -> Searcher:
+        config = merge(self.origin.config, {} if self.manner.mix is None else {"search.mix": self.manner.mix})
+        return model_searcher(self.game, oracle, self._simulations(simulations), config, partial(find_model, self.name))
 
     def play_itself(self, seed: int) -> Line:
         entrant, lines = self.searcher(WATCHED_SIMULATIONS, self.game.max_plies // 2).entrant(str(self.name)), []
         opening = match_settings(self.origin.config).opening
         play_match(self.game, (entrant, entrant), 1, seed, opening, 1, lambda _, line: lines.append(line))
         return lines[0]
+
+    def _simulations(self, given: int | None) -> int:
+        wanted = next(each for each in (self.manner.simulations, given, DEFAULT_SIMULATIONS) if each is not None)
+        return whole_number("simulations", wanted, 0, MAX_SIMULATIONS)
 
     def _pays_to_rebuild(self, evaluations: int) -> bool:
         """The exported graph loads in under a second. Keras takes several, but may use bfloat16 or XLA."""
@@ -157,3 +160,28 @@ def find_player(
             f"{name} was trained on {game.name} with the options {trained}. Give them with --set env.KEY=VALUE."
         )
     return replace(model, game=seen)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A match's players as the user named them. Unlike them, it can be sent to a worker."""
+
+    game: str
+    options: Mapping[str, Any]
+    players: tuple[str, ...]
+    engines: EngineSettings
+    simulations: int | None
+    # About how many each will be asked about.
+    positions: int
+
+    def find(self, game: Game, module: ModuleType | None) -> list[Entrant | GameModel]:
+        return [find_player(each, game, self.options, module, self.engines) for each in self.players]
+
+    def entrants(self, game: Game, module: ModuleType | None, threads: int) -> tuple[Entrant, Entrant]:
+        a, b = (
+            each
+            if isinstance(each, Entrant)
+            else each.searcher(self.simulations, self.positions, threads).entrant(name)
+            for each, name in zip(self.find(game, module), self.players, strict=True)
+        )
+        return a, b

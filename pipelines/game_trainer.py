@@ -1,7 +1,7 @@
 """The Trainer for a board game. Its periodic evaluation is a match against the best checkpoint so far."""
 
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,8 @@ from .example_gen import check_has_records, read_examples
 from .fit import fit
 from .interact import Clock, Outcome
 from .runs import Run
-from .self_play import self_play
+from .scaling.self_players import SelfPlayer, in_crew
+from .self_play import in_threads, self_play
 from .summaries import SummaryWriter
 from .trainer import ANIMATION_SIDE, Trainer
 
@@ -39,8 +40,10 @@ class GameTrainer(Trainer):
 
     def __init__(self, job: "GameJob") -> None:
         self._job, config, game = job, job.config, job.game
-        self._workers = config.search.workers or game.threads(self_play_threads())
-        self._placement = place_tower(config.hardware, self._workers)
+        # Threads on this machine. With self-play on Ray, they only play the periodic matches.
+        asked = None if job.workers.on_ray else job.workers.count or config.search.workers
+        self._workers = asked or game.threads(self_play_threads())
+        self._placement = place_tower(config.hardware, 1 if job.workers.elsewhere else self._workers)
         super().__init__(job.record, config.checkpoint_seconds, config.evaluation.every)
         network, actor, self._best = (
             build_tower(game, config.network, job.user_network, self._placement.bfloat16) for _ in range(3)
@@ -55,9 +58,12 @@ class GameTrainer(Trainer):
         # Refuses trees that cannot fit before anything is written.
         self._players = self._make_players()
 
+    def _draw_seeds(self) -> Callable[[int], list[int]]:
+        return partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
+
     def _make_players(self) -> list[SelfPlay]:
         config = self._job.config
-        seeds = seeds_for(Purpose.TRAINING, self._record.seed, self._workers, offset=self.resumed_from)
+        seeds = self._draw_seeds()(1 if self._job.workers.on_ray else self._workers)
         return [
             SelfPlay(
                 self._job.game, self.agent.oracle, config.search, np.random.default_rng(seed), config.agent.played_out
@@ -81,9 +87,17 @@ class GameTrainer(Trainer):
             self.agent.forget_updates()
         gated = self.agent.settings.gate is not None
         self.agent.actor.set_weights(self._best_weights if gated else self.agent.policy.network.get_weights())
-        if self.resumed_from:
-            self._players = self._make_players()
-        yield from self_play(self.agent, self._players, self._job.config.search.round_moves, clock, self._stop.is_set)
+        job, round_moves = self._job, self._job.config.search.round_moves
+        with ExitStack() as stack:
+            if job.workers.on_ray:
+                build = partial(SelfPlayer, job.game.name, job.config, job.user_network, self._draw_seeds())
+                crew = stack.enter_context(job.workers.crew(build, uses_keras=True))
+                players = in_crew(self.agent, crew, round_moves * self._players[0].size, clock)
+            else:
+                if self.resumed_from:
+                    self._players = self._make_players()
+                players = in_threads(self.agent, self._players, round_moves, clock)
+            yield from self_play(self.agent, players, clock, self._stop.is_set)
 
     def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
         best, gate = self.state.best(), self.agent.settings.gate

@@ -11,6 +11,9 @@ from ..core.records import Arrays
 from ..core.schedules import Budget, Position, advance, is_spent, share_used
 from ..environments.batch import EnvironmentBatch
 
+# A measure: the steps that the run counted while a worker had its weights.
+STALENESS = "workers/staleness"
+
 
 class Clock:
     """Counts a run's steps and wall time against its budget, from `start`, which was at time `started`."""
@@ -56,6 +59,7 @@ def interact(
     seeds: Sequence[int],
     clock: Clock,
     before_step: Callable[[Arrays], None] | None = None,
+    learns: bool = True,
 ) -> Iterator[Outcome]:
     """Steps for as long as the caller asks. At each yield nothing is in flight, so a checkpoint is whole."""
     observation = environments.reset(seeds)
@@ -67,7 +71,7 @@ def interact(
         action = agent.explore(observation, clock.position)
         environments.send(action)
         if agent.off_policy:
-            metrics = agent.learn(clock.position)
+            metrics = agent.learn(clock.position) if learns else {}
         step = environments.receive()
         agent.store(action, step)
         clock.tick(environments.size)

@@ -13,10 +13,14 @@ from ..serving.model import Model
 from .algorithms import Algorithm, find_algorithm
 from .episodes import Decide
 from .runs import Run, RunRecord
+from .scaling.workers import Workers
 from .trainer import Training
 
 
 class Job(ABC):
+    # The command's, for an algorithm that takes them.
+    workers = Workers()
+
     def __init__(self, record: RunRecord, task: Any, user_network: UserNetwork | None) -> None:
         """`task` is the environment's source, or the game."""
         self.record, self.user_network = record, user_network

@@ -13,9 +13,10 @@ from ..environments.games.game import Line
 from ..search import exhaustive
 from ..search.engine_process import EngineSettings
 from ..search.matches import MAX_GAMES, MatchResult, play_match
-from ..search.players import Entrant
-from .game_models import find_player
+from .game_models import Pairing
 from .progress_bar import counting
+from .scaling.matches import play_in_crew
+from .scaling.workers import Workers
 from .user_inputs import PathLike, check_writable, game_options, optional_module, whole_number
 
 
@@ -33,6 +34,8 @@ def match(
     engine_go: str = "movetime 100",
     engine_options: Mapping[str, object] | None = None,
     settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     module: PathLike | None = None,
     progress_bar: bool = True,
 ) -> MatchResult:
@@ -52,12 +55,8 @@ def match(
     opening = whole_number("opening", opening, 0, played.max_plies)
     if records is not None:
         check_writable(Path(records))
-    threads, positions = played.threads(min(core_count(), games)), games * played.max_plies // 3
-    found = [find_player(each, played, options, user_module, engines) for each in (first, second)]
-    a, b = (
-        each if isinstance(each, Entrant) else each.searcher(simulations, positions, threads).entrant(str(name))
-        for each, name in zip(found, (first, second), strict=True)
-    )
+    helpers, names = Workers.given(workers, ray_address, user_module), (str(first), str(second))
+    pairing = Pairing(game, options, names, engines, simulations, games * played.max_plies // 3)
     numbers, lock = itertools.count(1), threading.Lock()
 
     with counting("games", games, progress_bar) as count:
@@ -66,10 +65,13 @@ def match(
             with lock:
                 count()
                 if records is not None:
-                    suffix, contents = played.record(line, (a.name, b.name)[:: (-1) ** number])
+                    suffix, contents = played.record(line, names[:: (-1) ** number])
                     _write_new(Path(records), numbers, suffix, contents)
 
-        return play_match(played, (a, b), games, seed, opening, threads, keep)
+        if helpers.on_ray:
+            return play_in_crew(helpers, pairing, played, pairing.find(played, user_module), games, seed, opening, keep)
+        threads = min(helpers.count or played.threads(core_count()), games)
+        return play_match(played, pairing.entrants(played, user_module, threads), games, seed, opening, threads, keep)
 
 
 def _write_new(folder: Path, numbers: "itertools.count[int]", suffix: str, contents: bytes) -> None:

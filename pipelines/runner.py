@@ -27,7 +27,11 @@ def run_pipeline(
     job: Job, run: Run, callbacks: Sequence[ProgressCallback], progress_bar: bool, trainer: Training | None = None
 ) -> TrainResult:
     """The caller holds the run's lock."""
-    go_on = f"miai resume {run.path}" + (f" --module {job.record.module}" if job.record.module else "")
+    go_on = (
+        f"miai resume {run.path}"
+        + (f" --module {job.record.module}" if job.record.module else "")
+        + job.workers.options
+    )
     try:
         if (artifacts := _finished_training(job, run)) is not None:
             resumed_from = artifacts.trainer.read().position.steps

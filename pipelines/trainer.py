@@ -103,6 +103,10 @@ class Trainer(ABC):
 
     def run(self, run: Run, callbacks: Sequence[ProgressCallback]) -> Artifacts:
         record = self._record
+        if self._placement.devices:
+            from ..agents.devices import Replicas
+
+            self.agent.compiler.spread_over(Replicas(self._placement.devices))
         self._open(run)
         checkpoints = self._restore(run)
         clock = Clock(self._budget(), self.state.position, self._started)

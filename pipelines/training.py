@@ -21,13 +21,14 @@ from ..environments.games.game import Game
 from ..environments.sources import Source
 from ..serving import versions
 from ..serving.cards import EnvironmentRecord
-from .algorithms import Algorithm, check_fit, find_algorithm
+from .algorithms import Algorithm, check_fit, check_scaling, find_algorithm
 from .artifacts import write_weights
 from .models import config_of, weights_of
 from .monitor import ProgressCallback
 from .overrides import flatten, merge, read_config_file
 from .results import TrainResult
 from .runs import Run, RunRecord, installed_versions
+from .scaling.workers import Workers
 from .user_inputs import (
     EnvLike,
     PathLike,
@@ -58,6 +59,8 @@ def train(
     out: PathLike | None = None,
     push_to: PathLike | None = None,
     name: str | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     module: PathLike | None = None,
     network: Callable[[Any], Any] | None = None,
     on_progress: ProgressCallback | None = None,
@@ -68,7 +71,7 @@ def train(
     `env` is a board game's name, a Gymnasium id or a function that makes one environment. `settings`, with
     dotted or nested keys, override the `config` file, which overrides the preset. `network` takes the encoded
     observation's shape and returns a new Keras model, to stand in for the built-in torso. `data` names the
-    records or demonstrations to learn from.
+    records or demonstrations to learn from. `workers` act for the learner, on Ray if there is a `ray_address`.
     """
     chosen = find_algorithm(algorithm)
     budget, seed = given_budget(steps, minutes), whole_number("seed", seed, 0)
@@ -90,6 +93,9 @@ def train(
         source = find_game(source.name, env_options(merged), user_module)
     if budget is not None and budget.steps is not None:
         merged["steps"] = budget.steps
+    helpers = _workers(algorithm, workers, ray_address, user_module)
+    if flatten(merged).get("hardware.devices", 1) != 1:
+        check_scaling(algorithm, "devices", "hardware.devices")
     _check_storable(merged.get("env", {}))
     default_name = re.sub(r"[^a-z0-9._]+", "-", f"{algorithm}-{source.name}".lower())
     model_name = versions.check_name(default_name if name is None else name)
@@ -106,7 +112,7 @@ def train(
     wrapped_by = module_name if hasattr(user_module, "wrap_environment") else None
     network = _user_network(network, user_module)
     options: dict[str, Any] = {"preset": preset, "steps": budget and budget.steps, "minutes": minutes, "seed": seed}
-    options |= {"init": init and Path(init).name, "name": name, "module": module_name}
+    options |= {"init": init and Path(init).name, "name": name, "module": module_name, "workers": workers}
     record = RunRecord(
         name=model_name,
         algorithm=algorithm,
@@ -124,6 +130,7 @@ def train(
         data=[path.resolve().name for path in files],
     )
     job = chosen.job_type()(record, source, network)
+    job.workers = helpers
     trainer = job.trainer()
     if init is not None:
         trainer.check_fits(initial_weights := weights_of(init))
@@ -146,6 +153,8 @@ def resume(
     steps: float | None = None,
     minutes: float | None = None,
     push_to: PathLike | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     module: PathLike | None = None,
     env: EnvLike | None = None,
     network: Callable[[Any], Any] | None = None,
@@ -166,6 +175,7 @@ def resume(
         if record.user_network != (network is not None):
             began = "your own network: pass it again" if record.user_network else "a built-in network: pass none"
             raise UserError(f"This run began with {began}.")
+        helpers = _workers(record.algorithm, workers, ray_address, user_module)
         source: Source | Game
         if record.task.board_game:
             source = reopen_game(record.environment, record.task, {}, user_module)
@@ -180,6 +190,7 @@ def resume(
         from .runner import run_pipeline
 
         job = find_algorithm(record.algorithm).job_type()(record, source, network)
+        job.workers = helpers
         if record != folder.read():
             folder.write(record)
         return run_pipeline(job, folder, _callbacks(on_progress, user_module), progress_bar)
@@ -193,6 +204,12 @@ def _open_task(
     if is_game(env, module) or unknown_game:
         return find_game(str(env), env_options(settings), module)
     return open_named(env, settings, module)
+
+
+def _workers(algorithm: str, count: int | None, ray_address: str | None, module: ModuleType | None) -> Workers:
+    if count is not None or ray_address is not None:
+        check_scaling(algorithm, "workers", "--workers or --ray-address")
+    return Workers.given(count, ray_address, module)
 
 
 def _network_settings(model: PathLike, algorithm: Algorithm) -> dict[str, Any]:

@@ -40,6 +40,10 @@ class Mix:
 
     def start(self, states: np.ndarray, rng: np.random.Generator) -> Callable[[], np.ndarray]:
         """Returns the function that waits for the outcomes, which do not depend on the number of threads."""
-        seeds, parts = rng.integers(2**64, size=len(states), dtype=np.uint64), min(core_count(), len(states))
+        seeds, parts = self.draw_seeds(len(states), rng), min(core_count(), len(states))
         outcomes = _threads().map(self.roll_out, np.array_split(states, parts), np.array_split(seeds, parts))
         return lambda: np.concatenate(list(outcomes))
+
+    @staticmethod
+    def draw_seeds(count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(2**64, size=count, dtype=np.uint64)

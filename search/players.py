@@ -69,6 +69,8 @@ class Searcher:
     symmetric: bool = False
     virtual_loss: bool = True
     mix: Mix | None = None
+    # Of one tree, in a call of the oracle.
+    most_leaves: int = MAX_LEAVES
 
     @property
     def widest(self) -> int:
@@ -82,9 +84,9 @@ class SearchPlayer(Player):
     """Keeps each game's tree from one of its moves to the next."""
 
     def __init__(self, searcher: Searcher, width: int, rng: np.random.Generator) -> None:
-        simulations = searcher.simulations
-        self._leaves = int(np.clip(simulations * LEAF_SHARE, 1, MAX_LEAVES)) if searcher.virtual_loss else 1
-        batch = min(width * self._leaves, max(width, 2 * MAX_LEAVES))
+        simulations, most = searcher.simulations, searcher.most_leaves
+        self._leaves = int(np.clip(simulations * LEAF_SHARE, 1, most)) if searcher.virtual_loss else 1
+        batch = min(width * self._leaves, max(width, 2 * most))
         # The bare network gives one answer.
         symmetric, mix = (searcher.symmetric, searcher.mix) if simulations else (False, None)
         self.search = Search(

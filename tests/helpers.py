@@ -83,3 +83,17 @@ def learn(agent_type, env, steps, options=None, **arguments):
         if clock.spent:
             return agent
     raise AssertionError("the loop ended by itself")
+
+
+def stored_transitions(run):
+    """Those in the last checkpoint of a run on Counter-v0, each as its episode's tag and its step."""
+    from miai.agents.replay import UniformReplay
+    from miai.pipelines.checkpoints import Checkpoints
+
+    record = miai.inspect(run).record
+    size = record.config["agent"]["replay_size"]
+    replay = UniformReplay(record.task, record.config["num_envs"], size, 1, 1.0, None)
+    Checkpoints(Path(run, "checkpoints")).load(replay)
+    stored = replay.newest(size)
+    assert (stored["next_observation"] - stored["observation"] == [0, 1]).all()
+    return list(map(tuple, stored["observation"].tolist()))

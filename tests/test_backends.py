@@ -37,3 +37,11 @@ def test_a_run_trained_without_tensorflow_is_finished_with_it(no_validator_proce
     finished = miai.resume("run")
     assert (finished.steps, finished.resumed_from) == (400, 400) and finished.pushed
     assert miai.resume("run", steps=600).resumed_from == 400
+
+
+def test_two_devices_make_the_update_of_one_on_the_joined_batch():
+    results = json.loads(subprocess.check_output([sys.executable, ROOT / "tests" / "joined_batch.py"]))
+    # With a memory, the parts are whole stretches of 4 steps.
+    parts = {"dqn": [[0, 3], [1, 4]], "ppo": [[0, 4], [1, 8]], "alphazero": [[0, 4], [1, 4]]}
+    assert {name: result["parts"] for name, result in results.items()} == parts
+    assert all(result["moved"] > 1e-2 and result["apart"] < 1e-5 for result in results.values()), results

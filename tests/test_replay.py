@@ -107,6 +107,30 @@ def test_a_replay_restored_from_its_increments_is_the_same(prioritized, stretche
     assert sampled(restored) == games.transitions(3, 40)
 
 
+@given(st.booleans(), st.integers(1, 3), st.lists(st.tuples(st.booleans(), st.integers(1, 6)), min_size=1, max_size=9))
+def test_excerpts_from_two_actors_give_each_transition_once_and_whole(prioritized, envs, orders):
+    actors = [filled(False, envs, 16 * envs, 1, 0, seed) for seed in (0, 1)]
+    # So that no frame of one is a frame of the other.
+    actors[1][1].frames = 10_000
+    actors[1][1].episodes.clear()
+    actors[1][1].current = [actors[1][1]._begin() for _ in range(envs)]
+    actors[1][0].start(actors[1][1].observation())
+    learner, small = make_replay(prioritized, envs, 1000), make_replay(prioritized, envs, 16 * envs)
+    for which, steps in orders:
+        own, games = actors[which]
+        first = own.count
+        games.play(own, steps)
+        learner.extend(own.excerpt(first))
+        small.extend(own.excerpt(first))
+    expected = actors[0][1].transitions(1, 10**6) | actors[1][1].transitions(1, 10**6)
+    restored = make_replay(prioritized, envs, 1000)
+    restored.restore(learner.state(), [(start, columns) for start, _, columns in learner.rows_since(0)])
+    for replay in (learner, restored):
+        assert len(replay.newest(1000)["reward"]) == len(expected) == envs * sum(steps for _, steps in orders)
+        assert sampled(replay) == expected
+    assert sampled(small).items() <= expected.items()
+
+
 def test_uniform_replay_is_uniform():
     replay, _ = filled(False, 2, 32, 1, 50)
     counts = np.unique(replay.sample(10, 10_000)[0], return_counts=True)[1]

@@ -15,6 +15,7 @@ from ...core.seeds import Purpose, seeds_for
 from ...environments.games.go_examples import play_for_values
 from ...environments.games.go_records import Records
 from ..artifacts import Artifact
+from ..checkpoints import TrainingState
 from ..interact import Clock, Outcome
 from ..monitor import Monitor, ProgressCallback
 from ..runs import Run
@@ -61,7 +62,10 @@ def play_games(
         return sampler(inputs)
 
     with StopRequest() as stop, closing(SummaryWriter(run.tensorboard, start.steps)) as summaries:
-        monitor, latest = Monitor(clock, summaries, callbacks), max(1, round(settings.latest_share * game.size**2))
+        monitor, latest = (
+            Monitor(clock, TrainingState(), summaries, callbacks),
+            max(1, round(settings.latest_share * game.size**2)),
+        )
         opening, ending = (partial(choose, sampler) for sampler in samplers)
         while not (clock.spent and clock.position.steps):
             games, plies = play_for_values(game, opening, ending, settings.batch_size, latest, rng)
@@ -70,5 +74,5 @@ def play_games(
                 write_arrays(staging / GAMES, games.arrays() | {"plies": plies})
                 Artifact(staging, Played).publish(Played(position=position))
             outcomes = {"self_play/first_player_outcome": games.results.tolist()}
-            monitor.record(Outcome({}, [], (games.ends - games.starts).tolist(), outcomes), [])
+            monitor.record(Outcome({}, [], (games.ends - games.starts).tolist(), outcomes))
         monitor.log()

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.ticker import EngFormatter
 from ...core.aggregates import Estimate, bootstrap_interval, interquartile_mean
 from .curves import Curve
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Labels are the user's text.
     "figure.constrained_layout.use": True,
     "axes.spines.top": False,

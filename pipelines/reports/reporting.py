@@ -27,6 +27,10 @@ MEASURES = {
     "evaluation/return": "Return in evaluation",
     "evaluation/elo": "Elo above the start",
     "evaluation/accuracy": "Accuracy",
+    "rollout/evaluation/accuracy": "Accuracy of the rollout policy",
+    "supervised/evaluation/accuracy": "Accuracy of the supervised policy",
+    "reinforce/evaluation/score_against_supervised": "Score against the supervised policy",
+    "value/evaluation/value": "Squared error of the value",
     "episode/return": "Return while exploring",
 }
 METHOD = (
@@ -65,7 +69,7 @@ def report(*runs: PathLike, out: PathLike = "report", module: PathLike | None = 
     check_writable(folder)
     if page.is_dir():
         raise UserError(f"{page} is a folder. Choose another --out.")
-    found = [ReportedRun(summarize_run(run), read_curves(run.tensorboard)) for run in _find_runs(runs)]
+    found = [ReportedRun(summarize_run(run), _curves_of(run)) for run in _find_runs(runs)]
     document = Document(f"miai: {len(found)} run{'s' * (len(found) > 1)}")
     document.add("p", METHOD)
     by_environment = defaultdict(list)
@@ -96,6 +100,15 @@ def _find_runs(paths: Sequence[PathLike]) -> list[Run]:
     if len(runs) > MAX_RUNS:
         raise UserError(f"A report takes at most {MAX_RUNS:,} runs, and these are {len(runs):,}.")
     return list(runs.values())
+
+
+def _curves_of(run: Run) -> dict[str, Curve]:
+    """A stage's tags begin with its name. Of its folders, the latest counts."""
+    curves = read_curves(run.tensorboard)
+    for stage in sorted(run.path.glob("stages/*-*"), key=lambda folder: folder.stat().st_mtime):
+        name = stage.name.partition("-")[0]
+        curves |= {f"{name}/{tag}": curve for tag, curve in read_curves(Run(stage).tensorboard).items()}
+    return curves
 
 
 def _compare(document: Document, environment: str, runs: list[ReportedRun]) -> list[Variant]:

@@ -53,6 +53,10 @@ class Crew:
         self._serials = itertools.count()
         self._members = [self._hire(deaths=0) for _ in range(self.size)]
 
+    @property
+    def started(self) -> int:
+        return sum(member.starting is None for member in self._members)
+
     def free(self, depth: int = 1) -> list[int]:
         """A worker for each further call that fits in queues of this depth, the idle ones first."""
         ready = [(worker, len(member.calls)) for worker, member in enumerate(self._members) if member.starting is None]

@@ -5,8 +5,8 @@ import math
 import os
 import signal
 import threading
-from concurrent.futures import Future, wait
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock

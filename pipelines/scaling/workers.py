@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -39,6 +39,14 @@ class Workers:
             _check_address(ray_address)
         return cls(count, ray_address, UserCode.of(module) if module else None)
 
+    def or_else(self, count: int | None) -> "Workers":
+        return replace(self, count=self.count or count)
+
+    @property
+    def options(self) -> str:
+        given = {"workers": self.count, "ray-address": self.ray_address}
+        return "".join(f" --{name} {value}" for name, value in given.items() if value)
+
     @property
     def asked_for(self) -> bool:
         return self.count is not None or self.on_ray
@@ -47,16 +55,18 @@ class Workers:
     def on_ray(self) -> bool:
         return self.ray_address is not None
 
+    @property
+    def elsewhere(self) -> bool:
+        """Whether they leave this machine's cores to the learner."""
+        return self.ray_address not in (None, "local")
+
     @contextmanager
     def cluster(self, most: int = MAX_ON_RAY) -> Iterator[Cluster]:
         """With no more workers than `most`, which is all that there is work for."""
-        cluster: Cluster
         if self.ray_address is None:
-            cluster = Processes(min(self.count or core_count(), most))
+            cluster: Cluster = Processes(min(self.count or core_count(), most))
         else:
-            from .on_ray import RayCluster
-
-            cluster = RayCluster(self.ray_address, self.count, most)
+            cluster = _open_ray(self.ray_address, self.count, most)
         with closing(cluster):
             yield cluster
 
@@ -64,6 +74,12 @@ class Workers:
     def crew(self, build: Callable[[Site], Any], most: int = MAX_ON_RAY, uses_keras: bool = False) -> Iterator[Crew]:
         with self.cluster(most) as cluster, closing(Crew(cluster, self.code, build, uses_keras)) as crew:
             yield crew
+
+
+def _open_ray(address: str, count: int | None, most: int) -> Cluster:
+    from .on_ray import RayCluster
+
+    return RayCluster(address, count, most)
 
 
 def _check_address(address: str) -> None:

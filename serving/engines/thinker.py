@@ -14,7 +14,7 @@ from ...environments.games.game import Game, Line
 from ...environments.games.rules import UNDECIDED
 from ...search.analysis import Candidate, best_candidates
 from ...search.batched import MAX_SIMULATIONS, Search, tree_bytes
-from ...search.players import LEAF_SHARE, MAX_LEAVES, TREE_MEMORY, Searcher
+from ...search.players import LEAF_SHARE, TREE_MEMORY, Searcher
 from ...search.tree import PLAIN, ROOT
 
 ONLY = np.array([0])
@@ -89,13 +89,12 @@ class Thinker:
         self._stop.set()
         self._thread.shutdown(cancel_futures=True)
 
-    @staticmethod
-    def _prepare(load: Callable[[], Searcher]) -> Search:
+    def _prepare(self, load: Callable[[], Searcher]) -> Search:
         searcher = load()
-        game, rng = searcher.game, np.random.default_rng()
+        game, rng, self._leaves = searcher.game, np.random.default_rng(), searcher.most_leaves
         capacity = min(MAX_SIMULATIONS, 2 * TREE_MEMORY // tree_bytes(game, 1000) * 1000)
         search = Search(
-            game, searcher.oracle, 1, capacity, rng, searcher.tuning, MAX_LEAVES, searcher.symmetric, searcher.mix
+            game, searcher.oracle, 1, capacity, rng, searcher.tuning, self._leaves, searcher.symmetric, searcher.mix
         )
         # Loads every kernel, which must not happen on the clock.
         search.begin(ONLY, np.array([2]), np.array([PLAIN]), np.empty((1, 0)))
@@ -126,7 +125,7 @@ class Thinker:
             return Thought(int(found.moves[0]), float(found.values[0]), mate, *spent, candidates)
 
         search.begin(ONLY, np.array([budget]), np.array([PLAIN]), np.empty((1, 0)))
-        while not len(search.step(int(np.clip((search.simulations_run - before) * 2 * LEAF_SHARE, 1, MAX_LEAVES)))):
+        while not len(search.step(int(np.clip((search.simulations_run - before) * 2 * LEAF_SHARE, 1, self._leaves)))):
             now = time.monotonic()
             # A root is ready once its wins in one are known.
             if search.forest.trees[0]["ready"] and (self._stop.is_set() or now - started >= limit.seconds):
