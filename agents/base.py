@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -27,6 +28,19 @@ class AgentSettings(Settings, frozen=True):
 
 
 @dataclass(frozen=True)
+class Rewards:
+    """Changes to the rewards that an agent learns from, as functions of batches."""
+
+    # Φ, of observations.
+    potential: Callable[[Arrays], np.ndarray] | None = None
+    # In place of the environment's: of observations, actions and successors.
+    learned: Callable[[Arrays, np.ndarray, Arrays], np.ndarray] | None = None
+
+
+UNCHANGED = Rewards()
+
+
+@dataclass(frozen=True)
 class Context:
     """What an agent is built from, beside its own settings."""
 
@@ -36,6 +50,7 @@ class Context:
     num_envs: int
     xla: bool
     rng: np.random.Generator
+    rewards: Rewards = UNCHANGED
 
 
 def penalties(network: keras.Model) -> Tensor:
@@ -99,15 +114,23 @@ class Agent(Learner, ABC):
     def learn(self, position: Position) -> dict[str, float]:
         """Makes the updates that are due after the latest step, and returns their metrics, if any."""
 
-    def store(self, action: np.ndarray, step: Step) -> None:
+    def store(self, observation: Arrays, action: np.ndarray, step: Step) -> None:
         """Keeps a step for learning. What is changed here never reaches a reported score."""
-        self._keep(action, *self.as_learned(step))
+        self._keep(action, *self.as_learned(observation, action, step))
 
-    def as_learned(self, step: Step) -> tuple[Step, np.ndarray]:
+    def as_learned(self, observation: Arrays, action: np.ndarray, step: Step) -> tuple[Step, np.ndarray]:
         """The step with the rewards to learn from, and where returns end."""
-        if self.settings.clip_rewards:
-            step = replace(step, reward=np.clip(step.reward, -1, 1))
-        return step, step.terminated | step.life_lost if self.settings.life_loss_is_terminal else step.terminated
+        settings, rewards, reward = self.settings, self.context.rewards, step.reward
+        terminal = step.terminated | step.life_lost if settings.life_loss_is_terminal else step.terminated
+        if rewards.learned is not None:
+            reward = rewards.learned(observation, action, step.successor)
+        if settings.clip_rewards:
+            reward = np.clip(reward, -1, 1)
+        if rewards.potential is not None:
+            # Ng et al. 1999. Φ must be 0 where a return ends, and nowhere else, or the best policy could change.
+            later = settings.discount * ~terminal * rewards.potential(step.successor)
+            reward = reward + later - rewards.potential(observation)
+        return step if reward is step.reward else replace(step, reward=reward), terminal
 
     def _keep(self, action: np.ndarray, step: Step, terminal: np.ndarray) -> None:
         self.replay.add(action, step, terminal)

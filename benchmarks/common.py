@@ -35,6 +35,25 @@ def miai_in_this_process(*arguments):
     return json.loads(output.getvalue()) | {"command_seconds": time.monotonic() - started}
 
 
+def train_in(folder, algorithm, env, seed=0, **options):
+    """With a push folder of its own, so that no run spends time on scoring another's model."""
+    from miai import train
+
+    place = Path(tempfile.mkdtemp(dir=folder))
+    return train(algorithm, env, seed=seed, out=place / "run", push_to=place / "models", progress_bar=False, **options)
+
+
+def exact_return(model, env, options=None):
+    """Of an exported policy, by the environment's model, within its time limit or 1,000 steps."""
+    from miai import load
+    from miai.environments.mdp import read_mdp
+    from miai.environments.sources import find_source
+
+    source = find_source(env, options)
+    mdp = read_mdp(source)
+    return mdp.expected_return(load(model).predict(mdp.observations())["action"], source.time_limit or 1000)
+
+
 class Timed(Exception):
     pass
 

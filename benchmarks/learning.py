@@ -35,6 +35,7 @@ CASES = {
     "trpo-cheetah": (["trpo", CHEETAH, "--steps", 1_000_000], 1),
     "ddpg-cheetah": (["ddpg", CHEETAH, "--steps", 200_000], 1),
     **{f"{name}-cheetah-early": ([name, CHEETAH, "--steps", 200_000], 3) for name in ("trpo", "q-prop")},
+    **{f"{name}-mountaincar": ([name, "MountainCar-v0"], 3) for name in ("q-learning", "sarsa", "td-lambda")},
     "naf-pendulum-early": (["naf", "Pendulum-v1", "--steps", 8_000], 3),
     "naf-pendulum-early-imagining": (["naf", "Pendulum-v1", "--steps", 8_000, *IMAGINING], 3),
 }

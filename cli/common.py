@@ -29,7 +29,9 @@ PushTo = Annotated[
     Path | None, Option(metavar="DIR", help="Where models are served from.", show_default="saved_models")
 ]
 Game = Annotated[str, Argument(help="A game from `miai list`.")]
-Player = Annotated[str, Argument(help="A model, random, minimax:DEPTH, rollouts:N, or gtp:, uci: or usi:COMMAND.")]
+Player = Annotated[
+    str, Argument(help="A model, random, minimax:DEPTH, rollouts:N, or gtp:, uci:, usi: or gnubg:COMMAND.")
+]
 Simulations = Annotated[
     int | None, Option(metavar="N", help="A model's simulations a move; 0 is the bare network.", show_default="800")
 ]

@@ -30,6 +30,7 @@ def training(result: TrainResult) -> str:
         "Resumed": f"from step {result.resumed_from:,}" if result.resumed_from else None,
     }
     rows |= {"Score": str(result.evaluation) if result.evaluation else None, "Run": result.run}
+    rows["Picture"] = ", ".join(result.pictures) or None
     if result.pushed:
         return _table(rows | {"Pushed": result.pushed})
     return _table(rows | {"Model": result.model, "Not pushed": result.reason})
@@ -78,6 +79,7 @@ def catalog(result: Catalog) -> str:
     blocks = []
     for name, algorithm in result.algorithms.items():
         takes = "board games" if "game" in algorithm["actions"] else f"{' or '.join(algorithm['actions'])} actions"
+        takes = "backgammon" if "dice" in algorithm["actions"] else takes
         title = f"{name} ({takes}): {algorithm['about']}"
         blocks.append(f"{title}\n{_table({f'--preset {p}': about for p, about in algorithm['presets'].items()}, '  ')}")
     blocks.append(f"Games\n{_table(result.games, '  ')}")

@@ -68,6 +68,17 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def read_text_file(path: Path, kind: str, max_bytes: int) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise UserError(f"{path} is over {max_bytes:,} bytes, too large for a {kind}.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"The {kind} {path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
 def write_record(path: Path, record: Stored) -> None:
     with staged(path) as staging:
         staging.write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")

@@ -95,6 +95,8 @@ class Task(msgspec.Struct, frozen=True):
     stacks_frames: bool = False
     # The policy takes `legal` too, and returns `policy` and `value` for a search.
     board_game: bool = False
+    # A board game that is not searched. The policy values the boards that moves lead to, and has no actions.
+    dice: bool = False
 
     @property
     def family(self) -> Literal["atari", "pixels", "flat"]:
@@ -113,6 +115,8 @@ class Task(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{part.name} {part.dtype}{list(part.shape)}" for part in self.parts)
+        if self.dice:
+            return f"{inputs} -> its value"
         if isinstance(self.actions, BoxActions):
             return f"{inputs} -> continuous actions {list(self.actions.shape)}"
         if isinstance(self.actions, MultiDiscreteActions):

@@ -34,6 +34,10 @@ EXTRAS = {
     "MuJoCo": 'Install miai\'s mujoco extra, or: pip install "gymnasium[mujoco]"',
 }
 
+for _name, _place, _limit in (("Maze-v0", "maze:Maze", 500), ("Bandit-v0", "bandit:Bandit", None)):
+    if _name not in gymnasium.registry:
+        gymnasium.register(_name, f"{__package__}.{_place}", max_episode_steps=_limit)
+
 
 class Source(ABC):
     """One kind of environment, of which any number can be opened."""
@@ -49,6 +53,8 @@ class Source(ABC):
     busy_cores: int = 0
     # What a worker process must load first: the name or file of the user's module.
     module: str | None = None
+    # What that module defines for agents, by name.
+    user_functions: Mapping[str, Callable[..., Any]] = {}
 
     @abstractmethod
     def open(self, size: int) -> EnvironmentBatch: ...

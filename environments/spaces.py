@@ -96,3 +96,19 @@ def stack_observations(parts: Sequence[Part], observations: Sequence[Any]) -> Ar
             )
         batch[part.name] = array
     return batch
+
+
+def unstack_observations(parts: Sequence[Part], batch: Arrays) -> list[Any]:
+    """The rows of a batch, as environments give them."""
+
+    def rebuild(leaves: Sequence[Part], depth: int) -> list[Any]:
+        if len(leaves[0].path) == depth:
+            array = batch[leaves[0].name].astype(leaves[0].dtype, copy=False)
+            return array.tolist() if leaves[0].sizes and not leaves[0].shape else list(array)
+        keys = list(dict.fromkeys(leaf.path[depth] for leaf in leaves))
+        rows = zip(
+            *(rebuild([leaf for leaf in leaves if leaf.path[depth] == key], depth + 1) for key in keys), strict=True
+        )
+        return [row if keys == list(range(len(keys))) else dict(zip(keys, row, strict=True)) for row in rows]
+
+    return rebuild(parts, 0)

@@ -39,7 +39,7 @@ class NetworkBuilder:
         user_network: UserNetwork | None = None,
         bfloat16: bool = False,
     ) -> None:
-        self._task, self._settings, self._user_network = task, settings, user_network
+        self._task, self._settings, self.user_network = task, settings, user_network
         self._policy = "mixed_bfloat16" if bfloat16 else "float32"
         self._activation = "sigmoid" if settings.activation == "logistic" else settings.activation
         self._user_weights: dict[int, Any] = {}
@@ -52,7 +52,7 @@ class NetworkBuilder:
         """
         with dtype_policy(self._policy):
             inputs = make_inputs(self._task.parts)
-            own = self._user_network is None
+            own = self.user_network is None
             features = self._encode(inputs) if own else [self._user_torso(inputs)]
             if action_size:
                 inputs[ACTION] = keras.Input((action_size,), dtype="float32", name=ACTION)
@@ -93,7 +93,7 @@ class NetworkBuilder:
         return features
 
     def _user_torso(self, inputs: dict[str, Tensor]) -> Tensor:
-        assert self._user_network is not None
+        assert self.user_network is not None
         encoded: Any = {
             part.name: encode_image(part, inputs[part.name]) * pixel_scale(part)
             if part.is_image
@@ -103,10 +103,10 @@ class NetworkBuilder:
         shape: Any = {name: tuple(tensor.shape[1:]) for name, tensor in encoded.items()}
         if len(encoded) == 1:
             (encoded,), (shape,) = encoded.values(), shape.values()
-        if isinstance(self._user_network, keras.Layer):
+        if isinstance(self.user_network, keras.Layer):
             raise UserError("An agent needs several networks: pass a function from the shape to a new model.")
         try:
-            model = self._user_network(shape)
+            model = self.user_network(shape)
             features = keras.layers.Flatten()(model(encoded))
             weights = {id(weight): weight for weight in model.weights}
         except Exception as error:

@@ -63,6 +63,7 @@ def all_algorithms() -> dict[str, Algorithm]:
         if file.name.endswith(".toml")
     }
     for algorithm in algorithms.values():
+        algorithm.head_settings.extend(algorithms[algorithm.extends].head_settings if algorithm.extends else ())
         for name, base in algorithms[algorithm.extends].presets.items() if algorithm.extends else ():
             algorithm.presets[name] = merge(base, algorithm.changes, algorithm.presets.get(name, {}))
     return algorithms
@@ -82,7 +83,7 @@ def check_scaling(name: str, way: str, option: str) -> None:
 
 
 def check_fit(name: str, task: Task, environment: str, family: str = "") -> None:
-    kind = "game" if task.board_game else str(task.actions.__struct_config__.tag)
+    kind = "dice" if task.dice else "game" if task.board_game else str(task.actions.__struct_config__.tag)
     fitting = [
         other
         for other, algorithm in all_algorithms().items()

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..core.errors import UserError
-from ..core.files import staged
+from ..core.files import read_text_file, staged
 from ..core.hardware import core_count
 from ..environments.games.game import Game, Line
 from ..environments.games.go import Go
@@ -19,7 +19,6 @@ from ..environments.games.sgf import read_sgf
 from ..search.analysis import Analysis, analyze_lines
 from ..search.players import Searcher
 from .game_models import GameModel
-from .overrides import read_text_file
 from .scaling.leaves import leaf_crew, spread_searcher
 from .scaling.workers import Workers
 from .six_views import draw_six_views
@@ -58,6 +57,7 @@ def analyze(
         check_picture_file("--plot", Path(plot), ".png")
     user_module, options = optional_module(module), game_options(settings)
     found, helpers = GameModel.find(model, user_module, options), Workers.given(workers, ray_address, user_module)
+    found.game.check_searchable()
     if sgf is not None:
         if not isinstance(found.game, Go):
             raise UserError(f"An SGF file holds a game of Go, and {model} plays {found.game.name}.")

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..agents.a3c import A3c
-from ..agents.base import Agent, Context
+from ..agents.base import UNCHANGED, Agent, Context, Rewards
 from ..agents.placement import Placement, place
 from ..agents.replay import longest_excerpt
 from ..agents.trpo import Trpo
@@ -21,6 +21,7 @@ from .checkpoints import Evaluation
 from .config import Config
 from .episodes import Arena, film_episode, step_cap
 from .interact import Clock, Outcome, interact
+from .rewards import rewards_for
 from .scaling.acting import Recipe
 from .scaling.actors import learn_from_actors
 from .scaling.asynchronous import interact_asynchronously
@@ -42,20 +43,28 @@ def build_agent(
     user_network: UserNetwork | None,
     placement: Placement,
     rng: np.random.Generator,
+    rewards: Rewards = UNCHANGED,
 ) -> Any:
     networks = NetworkBuilder(task, config.network, user_network, placement.bfloat16)
-    return agent_type(Context(task, networks, config.optimizer, config.num_envs, placement.xla, rng), config.agent)
+    return agent_type(
+        Context(task, networks, config.optimizer, config.num_envs, placement.xla, rng, rewards), config.agent
+    )
 
 
 def build_for_worker(
-    agent_type: type[Agent], config: Config[Any], task: Task, user_network: UserNetwork | None, rng: np.random.Generator
+    agent_type: type[Agent],
+    config: Config[Any],
+    task: Task,
+    user_network: UserNetwork | None,
+    rng: np.random.Generator,
+    rewards: Rewards = UNCHANGED,
 ) -> Any:
     placement = place(config.hardware.of_a_worker(), task, config.network, 0)
     if agent_type.off_policy:
         # It holds one order at a time.
         held = config.num_envs * (2 * config.order_steps + 8)
         config = replace(config, agent=replace(config.agent, replay_size=min(held, config.agent.replay_size)))
-    return build_agent(agent_type, config, task, user_network, placement, rng)
+    return build_agent(agent_type, config, task, user_network, placement, rng, rewards)
 
 
 class EnvironmentTrainer(Trainer):
@@ -66,7 +75,10 @@ class EnvironmentTrainer(Trainer):
         # First, because TensorFlow fixes its threads when it starts.
         self._placement = place(config.hardware, task, config.network, job.source.busy_cores)
         super().__init__(job.record, config.checkpoint_seconds, config.evaluation.every)
-        self.agent = build_agent(job.agent_type, config, task, job.user_network, self._placement, self._rng)
+        self._rewards = rewards_for(job.source)
+        self.agent = build_agent(
+            job.agent_type, config, task, job.user_network, self._placement, self._rng, self._rewards
+        )
         if isinstance(self.agent, Trpo) and self.agent.uses_vines:
             job.source.check_branches()
         self._arena = self._resources.enter_context(closing(Arena(job.source)))
@@ -75,7 +87,9 @@ class EnvironmentTrainer(Trainer):
         agent, source, count = self.agent, self._job.source, self._job.config.num_envs
         draw_seeds = partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
         job, workers = self._job, self._job.workers
-        build = partial(build_for_worker, job.agent_type, job.config, source.task, job.user_network)
+        build = partial(
+            build_for_worker, job.agent_type, job.config, source.task, job.user_network, rewards=self._rewards
+        )
         recipe = Recipe(build, source, count, draw_seeds)
         if isinstance(agent, A3c):
             workers = workers.or_else(agent.settings.workers if workers.on_ray else agent.workers)
@@ -102,14 +116,19 @@ class EnvironmentTrainer(Trainer):
         return self.agent.decide(observation)
 
     def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
-        settings, source = self._job.config.evaluation, self._job.source
-        seeds = seeds_for(Purpose.SELECTION, self._record.seed, settings.periodic_episodes)
-        cap = step_cap(source, settings.periodic_max_steps or settings.max_steps, PERIODIC_CAP)
-        score = self._arena.score(self._decide, seeds, cap)
-        goal = source.solved_score if settings.solved_score is None else settings.solved_score
-        solved = goal is not None and steps > 0 and (score.interval or [score.mean])[0] >= goal
-        summaries.scalars(steps, {"evaluation/return": score.mean})
-        return Evaluation(steps, score.mean, solved)
+        seeds = seeds_for(Purpose.SELECTION, self._record.seed, self._job.config.evaluation.periodic_episodes)
+        score = self._arena.score(self._decide, seeds, self._periodic_cap())
+        return self._verdict(steps, score.mean, (score.interval or [score.mean])[0], summaries)
+
+    def _periodic_cap(self) -> int:
+        settings = self._job.config.evaluation
+        return step_cap(self._job.source, settings.periodic_max_steps or settings.max_steps, PERIODIC_CAP)
+
+    def _verdict(self, steps: int, mean: float, at_least: float, summaries: SummaryWriter) -> Evaluation:
+        given = self._job.config.evaluation.solved_score
+        goal = self._job.source.solved_score if given is None else given
+        summaries.scalars(steps, {"evaluation/return": mean})
+        return Evaluation(steps, mean, goal is not None and steps > 0 and at_least >= goal)
 
     def _pictures(self) -> tuple[Iterable[np.ndarray], float]:
         source, (seed,) = self._job.source, seeds_for(Purpose.SELECTION, self._record.seed, 1)

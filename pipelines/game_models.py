@@ -11,9 +11,11 @@ import msgspec
 
 from ..core.errors import UserError
 from ..core.records import REINFORCED, Fraction, Settings
+from ..environments.games.backgammon import Backgammon
 from ..environments.games.catalog import find_game
 from ..environments.games.game import Game, Line
 from ..environments.games.go import Go
+from ..search.backgammon_players import GNUBG_WIDTH, GnubgPlayer, value_entrant
 from ..search.batched import MAX_SIMULATIONS, Oracle
 from ..search.engine_process import EngineSettings
 from ..search.exhaustive import MAX_DEPTH
@@ -24,13 +26,14 @@ from ..search.uci import UciPlayer
 from ..serving.cards import ModelCard, read_card
 from .algorithms import find_algorithm
 from .game_scoring import Simulations, match_settings, model_searcher
+from .gammon_scoring import gammon_against_itself
 from .models import find_model, load, weights_of
 from .overrides import merge
 from .runs import Run, RunRecord
 from .user_inputs import PathLike, reopen_game, whole_number
 
 WATCHED_SIMULATIONS = 100
-PROTOCOLS = {"gtp": "go", "uci": "chess", "usi": "shogi"}
+PROTOCOLS = {"gtp": "go", "uci": "chess", "usi": "shogi", "gnubg": "backgammon"}
 # Some ten seconds of a core, in float32.
 PRODUCTS_WORTH_REBUILDING = 1e12
 
@@ -84,6 +87,7 @@ class GameModel:
 
     def searcher(self, simulations: int | None, positions: int, threads: int = 1) -> Searcher:
         """For about so many positions, and for use by this many threads at once."""
+        self.game.check_searchable()
         signature = REINFORCED if self.manner.policy == "reinforced" else None
         if self._pays_to_rebuild(positions * (self._simulations(simulations) + 1)):
             return self.searcher_with(self._rebuild(threads, signature), simulations)
@@ -93,7 +97,14 @@ class GameModel:
         config = merge(self.origin.config, {} if self.manner.mix is None else {"search.mix": self.manner.mix})
         return model_searcher(self.game, oracle, self._simulations(simulations), config, partial(find_model, self.name))
 
+    def entrant(self, name: str, simulations: int | None, positions: int, threads: int = 1) -> Entrant:
+        if isinstance(self.game, Backgammon) and not simulations:
+            return value_entrant(name, self.game, load(self.name).predict)
+        return self.searcher(simulations, positions, threads).entrant(name)
+
     def play_itself(self, seed: int) -> Line:
+        if isinstance(self.game, Backgammon):
+            return gammon_against_itself(self.game, self.entrant(str(self.name), 0, 0), seed)
         entrant, lines = self.searcher(WATCHED_SIMULATIONS, self.game.max_plies // 2).entrant(str(self.name)), []
         opening = match_settings(self.origin.config).opening
         play_match(self.game, (entrant, entrant), 1, seed, opening, 1, lambda _, line: lines.append(line))
@@ -129,6 +140,7 @@ def find_player(
     if name == "random":
         return Entrant(name, RandomPlayer)
     if kind in ("minimax", "rollouts"):
+        game.check_searchable()
         what, most = ("DEPTH", MAX_DEPTH) if kind == "minimax" else ("N", MAX_SIMULATIONS)
         number = whole_number(f"In {kind}:{what}, {what}", int(detail) if detail.isdecimal() else detail, 1, most)
         if kind == "minimax":
@@ -137,6 +149,8 @@ def find_player(
     if colon and kind in PROTOCOLS:
         if game.family != PROTOCOLS[kind]:
             raise UserError(f"An engine that speaks {kind.upper()} plays {PROTOCOLS[kind].title()}, not {game.name}.")
+        if isinstance(game, Backgammon):
+            return Entrant(name, partial(GnubgPlayer, game, detail, engines), widest=GNUBG_WIDTH)
         if isinstance(game, Go):
             return Entrant(name, partial(GtpPlayer, game, detail, engines.seconds), widest=1)
         return Entrant(name, partial(UciPlayer, "uci" if kind == "uci" else "usi", detail, engines), widest=1)
@@ -146,7 +160,7 @@ def find_player(
             find_model(bare)
     except UserError as error:
         raise UserError(
-            f"{error} A player is a model, random, minimax:DEPTH, rollouts:N, or gtp:, uci: or usi:COMMAND."
+            f"{error} A player is a model, random, minimax:DEPTH, rollouts:N, or gtp:, uci:, usi: or gnubg:COMMAND."
         ) from error
     model = GameModel.find(player, module)
     if model.game.name != game.name:
@@ -179,9 +193,7 @@ class Pairing:
 
     def entrants(self, game: Game, module: ModuleType | None, threads: int) -> tuple[Entrant, Entrant]:
         a, b = (
-            each
-            if isinstance(each, Entrant)
-            else each.searcher(self.simulations, self.positions, threads).entrant(name)
+            each if isinstance(each, Entrant) else each.entrant(name, self.simulations, self.positions, threads)
             for each, name in zip(self.find(game, module), self.players, strict=True)
         )
         return a, b

@@ -73,7 +73,7 @@ def interact(
         if agent.off_policy:
             metrics = agent.learn(clock.position) if learns else {}
         step = environments.receive()
-        agent.store(action, step)
+        agent.store(observation, action, step)
         clock.tick(environments.size)
         if not agent.off_policy:
             metrics = agent.learn(clock.position)

@@ -41,8 +41,8 @@ def match(
 ) -> MatchResult:
     """Plays pairs of games that share `opening` random moves, with the colours swapped.
 
-    A player is a model, "random", "minimax:DEPTH", "rollouts:N", or "gtp:", "uci:" or "usi:" and a command.
-    The result is `first`'s.
+    A player is a model, "random", "minimax:DEPTH", "rollouts:N", or "gtp:", "uci:", "usi:" or "gnubg:" and a
+    command. The result is `first`'s.
     """
     games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
     if not (isinstance(engine_seconds, int | float) and engine_seconds > 0):
@@ -97,4 +97,5 @@ def perft(
     """The number of ways to make `depth` moves from a position, which is a check on the rules."""
     depth = whole_number("depth", depth, 0, exhaustive.MAX_DEPTH)
     played = find_game(game, game_options(settings), optional_module(module))
+    played.check_searchable()
     return exhaustive.perft(played, played.parse_position(position).state, depth)

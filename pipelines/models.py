@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import UserError, unknown
+from ..environments.sources import Source
 from ..serving.cards import read_card
 from ..serving.model import Model
 from ..serving.versions import LOCAL, SHIPPED, served_models, served_version
@@ -61,3 +62,11 @@ def weights_of(model: PathLike) -> list[np.ndarray]:
     for artifacts in Run(Path(model)).finished_stages():
         return read_weights(artifacts.weights)
     return load(model).weights()
+
+
+def load_for(setting: str, model: PathLike, source: Source) -> Model:
+    """A model that a setting names, which must have the environment's spaces."""
+    loaded = load(model)
+    if not loaded.card.task.fits(source.task):
+        raise UserError(f"{setting} names a model for {loaded.card.task}, but {source.name} has: {source.task}.")
+    return loaded

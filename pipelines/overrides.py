@@ -7,22 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
+from ..core.files import read_text_file
 
 MAX_CONFIG_BYTES = 1_000_000
 
 # As Python spells them too: passed on as text, "False" would count as true.
 WORDS = {"true": True, "false": False, "none": None, "null": None}
-
-
-def read_text_file(path: Path, kind: str, max_bytes: int) -> str:
-    try:
-        if path.stat().st_size > max_bytes:
-            raise UserError(f"{path} is over {max_bytes:,} bytes, too large for a {kind}.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"The {kind} {path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

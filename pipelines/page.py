@@ -36,11 +36,11 @@ def play(
     check_host(host)
     paths: dict[str, PathLike] = {}
     if model is not None:
-        GameModel.find(model, user_module)
+        GameModel.find(model, user_module).game.check_searchable()
         paths[str(model)] = model
     for name, version in (served_models(SHIPPED) | served_models(LOCAL)).items():
         with suppress(UserError):
-            if is_game(game_origin(version).environment.name, user_module):
+            if is_game((origin := game_origin(version)).environment.name, user_module) and not origin.task.dice:
                 paths.setdefault(name, version)
     site = Site(
         {name: partial(_load, cache(partial(_searcher, path, user_module))) for name, path in paths.items()}, host

@@ -12,6 +12,7 @@ from ..core.errors import UserError, unknown
 from ..core.files import staged
 from ..core.scores import Score
 from ..core.seeds import Purpose, seeds_for
+from ..environments.games.backgammon import Backgammon
 from ..environments.games.pictures import MOVES_A_SECOND, film_game
 from ..environments.sources import Source
 from ..environments.time_steps import TimeStepSource
@@ -26,6 +27,7 @@ from .animation import encode_gif, show_in_window
 from .episodes import MAX_EPISODES, Arena, film_episode, step_cap
 from .game_models import GameModel
 from .game_scoring import score_games
+from .gammon_scoring import score_gammon
 from .models import find_model, served_as
 from .overrides import flatten, merge
 from .results import Watched
@@ -71,6 +73,8 @@ def evaluate(
             player = Model(find_model(model), client)
             if files:
                 return move_accuracy(found.game, player, files, episodes, seed)
+            if isinstance(found.game, Backgammon):
+                return score_gammon(found.game, player, seed, episodes)
             return score_games(found.game, player, seed, episodes)
         if files:
             raise UserError(f"--data takes game records, and {model} plays no board game.")
@@ -96,7 +100,7 @@ def watch(
     watched = Watched(0.0, 0, None if out is None else str(out))
     if (found := _game_model(model, env, settings, module)) is not None:
         line = found.play_itself(episode_seed)
-        watched.score, watched.steps = float(line.result or 0), len(line.moves)
+        watched.score, watched.steps = float((line.result or 0) * found.game.stake(line.state)), len(line.moves)
         _show(film_game(line, GIF_SIDE), MOVES_A_SECOND, found.game.name, out)
         return watched
     loaded, source, cap = _prepare(model, env, settings, module)

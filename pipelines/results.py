@@ -23,6 +23,8 @@ class TrainResult(msgspec.Struct, kw_only=True):
     score: float | None = None
     evaluation: Score | None = None
     pushed: str | None = None
+    # PNG files that show what was learned.
+    pictures: list[str] = []
     # Why the model was pushed, or was not.
     reason: str
 

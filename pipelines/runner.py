@@ -69,6 +69,7 @@ def _finish(job: Job, run: Run, artifacts: Artifacts, resumed_from: int, go_on: 
         resumed_from=resumed_from,
         train_seconds=trained.position.seconds,
         solved=trained.solved,
+        pictures=sorted(str(path.resolve()) for path in artifacts.trainer.folder.glob("*.png")),
         reason=f"Exports are traced under TensorFlow. With KERAS_BACKEND=tensorflow, run: {go_on}",
     )
     if import_quietly("keras").backend.backend() != "tensorflow":

@@ -14,6 +14,7 @@ import numpy as np
 from ..agents.base import Learner
 from ..agents.placement import Placement
 from ..core.errors import Interrupted, NotFinite, UserError
+from ..core.files import staged
 from ..core.records import numbered, under_prefix, with_prefix
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
@@ -84,6 +85,13 @@ class Trainer(ABC):
     def _open(self, run: Run) -> None:  # noqa: B027
         """Reads what else it needs from the run, such as its examples."""
 
+    def _update_variables(self) -> None:  # noqa: B027
+        """For an agent that learns outside its variables: they are about to be read."""
+
+    def _figures(self) -> dict[str, bytes]:
+        """PNG files, by name, that show what the chosen weights have learned."""
+        return {}
+
     def _budget(self) -> Budget:
         return self._record.budget
 
@@ -126,6 +134,7 @@ class Trainer(ABC):
                 raise
             self._checkpoint(clock, checkpoints)
             self._film(clock.position.steps, summaries)
+            self._plot(run, clock.position.steps, summaries)
             self._stop.check()
         return self._publish(run)
 
@@ -164,6 +173,7 @@ class Trainer(ABC):
         return steps - last >= max(self._evaluate_every, EVALUATION_GAP_SHARE * last)
 
     def _evaluate(self, clock: Clock, summaries: SummaryWriter) -> None:
+        self._update_variables()
         steps, network = clock.position.steps, self.agent.policy.network
         weights = _finite(network.get_weights())
         self.state.evaluations.append(self._assess(steps, summaries))
@@ -174,6 +184,7 @@ class Trainer(ABC):
         summaries.histograms(steps, dict(zip(tags, weights, strict=True)))
 
     def _checkpoint(self, clock: Clock, checkpoints: Checkpoints) -> None:
+        self._update_variables()
         self.state.position, self.state.random_state = clock.tick(), dict(self._rng.bit_generator.state)
         values = _finite([np.asarray(variable.numpy()) for variable in self.agent.variables])
         arrays = with_prefix(VARIABLES, numbered(values)) | with_prefix(BEST, numbered(self._best_weights))
@@ -209,6 +220,12 @@ class Trainer(ABC):
         else:
             if gif is not None:
                 summaries.animation(steps, "evaluation/episode", gif)
+
+    def _plot(self, run: Run, steps: int, summaries: SummaryWriter) -> None:
+        for name, png in self._figures().items():
+            summaries.animation(steps, f"evaluation/{name}", png)
+            with staged(run.artifacts_at(steps).trainer.folder / f"{name}.png") as staging:
+                staging.write_bytes(png)
 
     def _publish(self, run: Run) -> Artifacts:
         state, best = self.state, self.state.best()

@@ -18,6 +18,7 @@ from ..core.files import remove
 from ..core.schedules import Budget
 from ..environments.games.catalog import find_game, is_game
 from ..environments.games.game import Game
+from ..environments.mdp import find_mdp
 from ..environments.sources import Source
 from ..serving import versions
 from ..serving.cards import EnvironmentRecord
@@ -84,7 +85,7 @@ def train(
     user_module = optional_module(module)
     source = _open_task(env, overrides, user_module, chosen)
     check_fit(algorithm, source.task, source.name, source.family if isinstance(source, Game) else "")
-    family = source.family if isinstance(source, Game) else source.task.family
+    family = source.family if isinstance(source, Game) else _family(chosen, source)
     usual = source.name if isinstance(source, Game) and source.name in chosen.presets else family
     preset_name = usual if preset is None or preset == "default" else preset
     inherited = {} if init is None else _network_settings(init, chosen)
@@ -210,6 +211,15 @@ def _workers(algorithm: str, count: int | None, ray_address: str | None, module:
     if count is not None or ray_address is not None:
         check_scaling(algorithm, "workers", "--workers or --ray-address")
     return Workers.given(count, ray_address, module)
+
+
+def _family(algorithm: Algorithm, source: Source) -> str:
+    """The first kind that the task is of and that has a preset."""
+    if "model" in algorithm.presets and find_mdp(source) is not None:
+        return "model"
+    if "table" in algorithm.presets and all(part.sizes for part in source.task.parts):
+        return "table"
+    return source.task.family if source.task.family in algorithm.presets else "flat"
 
 
 def _network_settings(model: PathLike, algorithm: Algorithm) -> dict[str, Any]:

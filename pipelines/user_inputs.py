@@ -22,6 +22,7 @@ from .overrides import merge
 PathLike: TypeAlias = str | os.PathLike[str]
 # A Gymnasium id, or a function that makes one environment.
 EnvLike: TypeAlias = str | Callable[..., Environment]
+USER_FUNCTIONS = ("reward_potential", "linear_features")
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**62) -> int:
@@ -116,7 +117,9 @@ def env_options(settings: Mapping[str, Any]) -> Mapping[str, Any]:
 def _open(env: EnvLike, settings: Mapping[str, Any], module: ModuleType | None) -> Source:
     workers = settings.get("env_workers")
     workers = None if workers is None else whole_number("env_workers", workers, 0, 1024)
-    return find_source(env, env_options(settings), module, workers)
+    source = find_source(env, env_options(settings), module, workers)
+    source.user_functions = {name: getattr(module, name) for name in USER_FUNCTIONS if hasattr(module, name)}
+    return source
 
 
 def existing_paths(data: PathLike | Sequence[PathLike]) -> list[Path]:

@@ -22,8 +22,9 @@ def grow_vines(agent: Trpo, trunk: EnvironmentBatch, clock: Clock, observation: 
     action = agent.policy.sample(outputs, rng)
     vine = roots | {name: outputs[name] for name in agent.policy.parameters} | {"action": agent.as_stored(action)}
     returns, weight = np.zeros(branches.size), np.ones(branches.size)
+    present = roots
     for left in reversed(range(settings.vine_steps)):
-        step, terminal = agent.as_learned(branches.step(action))
+        step, terminal = agent.as_learned(present, action, branches.step(action))
         clock.tick(branches.size)
         returns += weight * step.reward
         weight *= settings.discount * ~terminal
@@ -33,5 +34,6 @@ def grow_vines(agent: Trpo, trunk: EnvironmentBatch, clock: Clock, observation: 
         weight *= ~cut
         if not weight.any():
             break
-        action = agent.policy.sample(agent.act(step.observation), rng, group=copies)
+        present = step.observation
+        action = agent.policy.sample(agent.act(present), rng, group=copies)
     agent.vines.append(vine | {"return": returns.astype(np.float32)})

@@ -29,10 +29,13 @@ class MatchResult(msgspec.Struct, frozen=True):
     # Wilson's 95% interval, which draws make cautious. An end is None where it is unbounded.
     elo_interval: tuple[float | None, float | None]
     outcomes: list[int]
+    # The outcomes times their stakes: 2 for a gammon, and 3 for a backgammon.
+    points: list[int]
 
     @classmethod
-    def of(cls, players: tuple[str, str], outcomes: Sequence[int]) -> "MatchResult":
-        games, (wins, draws, losses) = len(outcomes), (list(outcomes).count(each) for each in (1, 0, -1))
+    def of(cls, players: tuple[str, str], points: Sequence[int]) -> "MatchResult":
+        outcomes = np.sign(points).tolist()
+        games, (wins, draws, losses) = len(outcomes), (outcomes.count(each) for each in (1, 0, -1))
         score, pull = (wins + draws / 2) / games, Z_95**2 / games
         center = (score + pull / 2) / (1 + pull)
         margin = math.sqrt(pull * score * (1 - score) + pull**2 / 4) / (1 + pull)
@@ -40,12 +43,13 @@ class MatchResult(msgspec.Struct, frozen=True):
         # A clean sweep is rated as if half a point had been dropped, less than any other result drops.
         least = 1 / (2 * games + 2)
         elo = _elo(min(max(score, least), 1 - least))
-        return cls(players, wins, draws, losses, score, elo, interval, list(outcomes))
+        return cls(players, wins, draws, losses, score, elo, interval, outcomes, list(points))
 
     def __str__(self) -> str:
         low, high = (f"{end:+.0f}" if end is not None else "unbounded" for end in self.elo_interval)
         counts = f"{self.wins} wins, {self.draws} draws and {self.losses} losses"
-        return f"{counts} ({self.score:.1%}); Elo {self.elo:+.0f} (95% interval {low} to {high})"
+        stakes = f"; {np.mean(self.points):+.3f} points a game" * (self.points != self.outcomes)
+        return f"{counts} ({self.score:.1%}); Elo {self.elo:+.0f} (95% interval {low} to {high}){stakes}"
 
 
 def _elo(score: float) -> float:
@@ -79,7 +83,7 @@ def play_match(
             ]
             for number, line in _play_games(players, ((each, start(each)) for each in numbers), width, halt):
                 assert line.result is not None
-                outcomes[number] = line.result * (-1) ** number
+                outcomes[number] = line.result * game.stake(line.state) * (-1) ** number
                 if on_game is not None:
                     on_game(number, line)
 

@@ -46,7 +46,7 @@ def export_policy(policy: Policy, task: Task, folder: Path) -> list[str]:
 
     rows = {part.name: (part.shape, WIDER.get(part.dtype, part.dtype)) for part in task.parts}
     if task.board_game:
-        rows |= {LEGAL: ((task.action_count,), "bool")}
+        rows |= {} if task.dice else {LEGAL: ((task.action_count,), "bool")}
         functions: dict[str, Any] = {DEFAULT: policy, **policy.others()}
         save_model(policy.network, {name: (function, rows) for name, function in functions.items()}, folder, {})
         return list(functions)

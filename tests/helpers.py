@@ -18,8 +18,8 @@ from miai.pipelines.interact import Clock, interact
 ROOT = Path(__file__).resolve().parents[1]
 TASKS = tasks.__file__
 # Debian keeps them off the PATH.
-GNUGO, STOCKFISH, FAIRY_STOCKFISH = (
-    shutil.which(name) or f"/usr/games/{name}" for name in ("gnugo", "stockfish", "fairy-stockfish")
+GNUGO, STOCKFISH, FAIRY_STOCKFISH, GNUBG = (
+    shutil.which(name) or f"/usr/games/{name}" for name in ("gnugo", "stockfish", "fairy-stockfish", "gnubg")
 )
 
 QUICK = {"network.hidden": [16], "evaluation": {"episodes": 4, "periodic_episodes": 2, "every": 1000}, "num_envs": 4}

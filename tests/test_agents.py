@@ -105,7 +105,7 @@ def test_clipping_and_lost_lives_reach_learning_only(shaped):
     agent = make_agent(Dqn, find_source("Endless-v0"), envs=1, clip_rewards=shaped, life_loss_is_terminal=shaped)
     step = Step(np.array([7.0]), np.array([False]), np.array([False]), np.array([True]), ONE, ONE)
     agent.replay.start(ONE)
-    agent.store(np.array([0]), step)
+    agent.store(ONE, np.array([0]), step)
     batch = agent.replay.sample(1, 1)[1]
     assert (batch["reward"].item(), batch["discount"].item()) == pytest.approx((1, 0) if shaped else (7, 0.99))
     assert step.reward[0] == 7

@@ -47,16 +47,14 @@ def test_the_docs_list_every_setting():
     import msgspec
 
     from miai.pipelines.algorithms import all_algorithms
-    from miai.pipelines.config import build_config
-    from miai.pipelines.game_config import GameConfig
     from miai.pipelines.overrides import flatten
     from miai.serving.server.limits import Limits
 
-    algorithms = [algorithm for algorithm in all_algorithms().values() if "game" not in algorithm.actions]
-    configs = [GameConfig(), *(build_config(algorithm.agent_type(), {"steps": 1}) for algorithm in algorithms)]
-    settings = {key for config in configs for key in flatten(msgspec.to_builtins(config))}
+    algorithms = [each for name, each in all_algorithms().items() if name != "alphago"]
+    configs = [each.job_type().configure(each, each.preset(next(iter(each.presets)))) for each in algorithms]
+    settings = {key for config in configs for key in flatten(msgspec.to_builtins(config)) if "env." not in key}
     settings |= set(Limits.__struct_fields__)
-    pages = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("settings.md", "alphazero.md"))
+    pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
     assert settings <= set(re.findall(r"`([\w.]+)`", pages))
 
 

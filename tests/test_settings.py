@@ -22,11 +22,12 @@ def configure(*assignments):
     return build_config(DQN.agent_type(), merge({"steps": 1}, parse_assignments(assignments)))
 
 
-@pytest.mark.parametrize("name", [name for name, each in all_algorithms().items() if "game" not in each.actions])
+@pytest.mark.parametrize("name", [name for name, each in all_algorithms().items() if each.agent])
 def test_every_family_has_a_preset_that_survives_being_stored(name):
     algorithm = find_algorithm(name)
-    assert {"flat", "pixels"} <= algorithm.presets.keys()
-    assert ("atari" in algorithm.presets) == ("discrete" in algorithm.actions)
+    assert "flat" in algorithm.presets
+    if not algorithm.job:
+        assert "pixels" in algorithm.presets and ("atari" in algorithm.presets) == ("discrete" in algorithm.actions)
     for preset in algorithm.presets:
         config = build_config(algorithm.agent_type(), algorithm.preset(preset))
         assert build_config(algorithm.agent_type(), msgspec.json.decode(msgspec.json.encode(config))) == config

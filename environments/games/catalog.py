@@ -20,6 +20,7 @@ BUILT_IN = {
     "go9": "Go; any size from go5 to go19",
     "chess": "Chess",
     "shogi": "Shogi",
+    "backgammon": "Backgammon, without the cube",
 }
 
 
@@ -67,11 +68,14 @@ def find_game(name: str, options: Mapping[str, Any] | None = None, module: Modul
 
 
 def _constructor(name: str, module: ModuleType | None) -> "Callable[..., Game | BoardGame]":
+    from .backgammon import Backgammon
     from .chess import Chess
     from .go import Go
     from .in_a_row import ConnectFour, TicTacToe
     from .shogi import Shogi
 
-    named: dict[str, Callable[..., Any]] = {kind.name: kind for kind in (TicTacToe, ConnectFour, Chess, Shogi)}
+    named: dict[str, Callable[..., Any]] = {
+        kind.name: kind for kind in (TicTacToe, ConnectFour, Chess, Shogi, Backgammon)
+    }
     named |= user_games(module)
     return named[name] if name in named else partial(Go, int(name[2:]))

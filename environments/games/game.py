@@ -48,6 +48,8 @@ class Game(ABC):
     moves_are: Literal["cells", "columns", "pieces", "other"] = "cells"
     # Whether a finished game gives each cell to a player.
     has_territory = False
+    # A game with dice has no `rules` for kernels to call, and is not searched.
+    has_dice = False
     # Where pieces are captured: what a 1 on one cell of each plane adds to the mover's material, in pawns.
     plane_worths: np.ndarray | None = None
     sides = ("first player", "second player")
@@ -63,6 +65,18 @@ class Game(ABC):
 
     @abstractmethod
     def move_name(self, move: int) -> str: ...
+
+    def deal(self, rng: np.random.Generator) -> np.ndarray:
+        """The start of a game, with luck of its own if there are dice."""
+        return self.initial()
+
+    def stake(self, state: np.ndarray) -> int:
+        """The points that a finished game is worth."""
+        return 1
+
+    def check_searchable(self) -> None:
+        if self.has_dice:
+            raise UserError(f"{self.name} has dice, and is not searched. Use its models in match, evaluate and watch.")
 
     def pieces(self, state: np.ndarray) -> list[list[str]]:
         """Each cell's letters, where pieces differ: capitals for the first player."""
@@ -246,7 +260,7 @@ class Line:
 
 def random_opening(game: Game, plies: int, rng: np.random.Generator) -> tuple[Line, list[int]]:
     """Up to this many random moves that leave the game undecided, and who made them."""
-    line, movers = Line(game, game.initial()), []
+    line, movers = Line(game, game.deal(rng)), []
     for _ in range(plies):
         move = game.random_move(line.state, rng)
         if game.outcome(successor := game.play(line.state, move)) is not None:

@@ -1,7 +1,7 @@
 """Boards as pictures."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, singledispatch
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ MOVES_A_SECOND = 2
 
 
 @cache
-def _font(size: int) -> Any:
+def font_of(size: int) -> Any:
     return ImageFont.load_default(size)
 
 
+@singledispatch
 def draw_board(
     game: Game,
     state: np.ndarray,
@@ -32,7 +33,7 @@ def draw_board(
     rows, columns = board.shape
     cell = max(8, OVERSAMPLING * side // (max(rows, columns) + 2))
     image = Image.new("RGB", (cell * (columns + 2), cell * (rows + 2)), WOOD)
-    pen, font = ImageDraw.Draw(image, "RGBA"), _font(max(8, min(cell // 3, side // 14)))
+    pen, font = ImageDraw.Draw(image, "RGBA"), font_of(max(8, min(cell // 3, side // 14)))
 
     def center(row: float, column: float) -> tuple[float, float]:
         return (column + 1.5) * cell, (row + 1.5) * cell
@@ -57,14 +58,16 @@ def draw_board(
         second = int(board[row, column] < 0)
         disc(row, column, game.colors[second])
         if pieces:
-            pen.text(center(row, column), pieces[row][column].upper(), game.colors[1 - second], _font(cell // 2), "mm")
+            pen.text(
+                center(row, column), pieces[row][column].upper(), game.colors[1 - second], font_of(cell // 2), "mm"
+            )
     # Of several moves to one cell, the first is drawn.
     for place, (weight, label) in {
         game.cell_of(state, move): mark for move, mark in reversed([*(marks or {}).items()])
     }.items():
         if place is not None:
             disc(*place, (*MARK, round(110 + 145 * weight)))
-            pen.multiline_text(center(*place), label, "white", _font(max(8, cell // 4)), "mm", align="center")
+            pen.multiline_text(center(*place), label, "white", font_of(max(8, cell // 4)), "mm", align="center")
     return np.asarray(image.reduce(OVERSAMPLING))
 
 

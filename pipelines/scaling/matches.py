@@ -60,4 +60,4 @@ def play_in_crew(
             for number, line in lines.items():
                 on_game(starts[share] + number, Line(**line | {"game": game}))
     first, second = pairing.players
-    return MatchResult.of((first, second), [each for share in range(count) for each in results[share].outcomes])
+    return MatchResult.of((first, second), [each for share in range(count) for each in results[share].points])

@@ -38,8 +38,8 @@ class Moves:
 
     async def answer(self, servable: Servable, body: bytes) -> bytes:
         card, session, cap = servable.card, servable.session, self._limits.max_simulations
-        if card is None or not card.task.board_game:
-            raise UserError(f"{servable.name} is not the model of a board game. Use :predict.")
+        if card is None or not card.task.board_game or card.task.dice:
+            raise UserError(f"{servable.name} is not the model of a board game that is searched. Use :predict.")
         try:
             request = msgspec.json.decode(body, type=MoveRequest)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
