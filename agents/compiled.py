@@ -33,6 +33,9 @@ if keras.backend.backend() == "jax":
     import jax
 elif keras.backend.backend() == "tensorflow":
     import tensorflow as tf
+    from tensorflow.python.eager import context as eager
+    from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.framework.constant_op import convert_to_eager_tensor
 else:
     raise UserError(f"KERAS_BACKEND must be tensorflow or jax, not {keras.backend.backend()}.")
 
@@ -134,11 +137,12 @@ class TensorFlowCompiler(Compiler):
         flat = self._function(lambda *values: function(dict(zip(names, values, strict=True))), self.xla)
         graph = flat.get_concrete_function(*example)
         # TensorFlow flattens a dict in the order of its keys.
-        results, captured = sorted(graph.structured_outputs), graph.captured_inputs
+        results, captured, runtime = sorted(graph.structured_outputs), graph.captured_inputs, eager.context()
+        options = tuple(word for pair in runtime.function_call_options.as_attrs().items() for word in pair)
 
         def run(tensors: list[Tensor]) -> Arrays:
-            # The shapes are known to fit, and matching them again would cost more than a small network does.
-            outputs = graph.inference_fn.call_flat(*tensors, *captured) or ()
+            # The shapes are known to fit, and the Python around a call would cost more than a small network does.
+            outputs = quick_execute(graph.name.decode(), len(results), tensors + captured, options, runtime) or ()
             return {name: tensor.numpy() for name, tensor in zip(results, outputs, strict=True)}
 
         return run
@@ -153,7 +157,7 @@ class TensorFlowCompiler(Compiler):
             and array.ctypes.data % ALIGNMENT == 0
         ):
             return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
-        return tf.constant(array)
+        return convert_to_eager_tensor(array, eager.context())
 
     @staticmethod
     def _function(function: Callable[..., Any], xla: bool) -> Any:
