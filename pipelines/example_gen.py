@@ -78,5 +78,5 @@ def copy_from_sibling(run: Run, artifact: Artifact[Manifest], fits: Callable[[Ma
             if other.exists() and sibling.stat().st_uid == run.path.stat().st_uid and fits(other.read()):
                 with staged(artifact.folder) as staging:
                     shutil.copytree(other.folder, staging)
-                log.warning("%s is taken from %s, which had the same inputs.", artifact.folder.name, sibling)
+                log.info("%s is taken from %s, which had the same inputs.", artifact.folder.name, sibling)
                 return

@@ -1,4 +1,5 @@
 import json
+import os
 import urllib.request
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from miai.networks.alphago import NOT_SENSIBLE, AlphaGoNetworks
 from miai.pipelines.algorithms import find_algorithm
 from miai.pipelines.alphago.job import AlphaGoJob
 from miai.pipelines.models import weights_of
-from miai.pipelines.overrides import merge
+from miai.pipelines.overrides import flatten, merge
 from miai.search.analysis import analyze_lines
 from miai.search.mixing import Mix
 from miai.search.players import Searcher
@@ -199,9 +200,11 @@ def test_reinforcement_beats_the_records_and_the_search_beats_both():
 
 
 @pytest.mark.slow
-def test_the_model_is_served_and_speaks_gtp():
-    write_games()
-    model = quick_train().pushed
+def test_a_model_trained_under_jax_is_served_and_speaks_gtp():
+    settings = [word for key, value in flatten(merge(QUICK)).items() for word in ("--set", f"{key}={value}")]
+    arguments = "train", "alphago", "go5", "--data", write_games(), "--out", "run", *settings
+    run_cli(*arguments, env=os.environ | {"KERAS_BACKEND": "jax"}, check=True)
+    model = miai.resume("run").pushed
     with miai.serve(model, rest_port=0, grpc_port=0, block=False) as server:
         body = json.dumps({"position": "C3", "simulations": 30}).encode()
         with urllib.request.urlopen(f"{server.listening.rest}/v1/models/alphago-go5:move", body) as answer:

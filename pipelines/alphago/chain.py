@@ -131,7 +131,7 @@ class Chain:
         record, config = self._job.record, self._job.record.config
         settings = {key: value for key, value in config[name].items() if key not in ("steps", "time_share")}
         network = None if name == "rollout" else config["network"]
-        facts = name, inputs, settings, network, record.environment, record.seed
+        facts = name, inputs, settings, network, record.environment, record.seed, record.versions.get("miai")
         return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()[:12]
 
     def _outputs(self, *names: str) -> list[str]:
