@@ -1,9 +1,10 @@
-"""How well a game's model plays: every line of tic-tac-toe, and solved positions of Connect Four.
+"""How well a game's model plays: every line of tic-tac-toe, solved positions of Connect Four, or matches.
 
-Go is measured by `miai match`.
+Chess and shogi play their untrained start and random moves, and chess plays Stockfish. Go is measured by `miai match`.
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +42,33 @@ def mistakes(model, file, simulations):
     return np.mean([own[int(analysis.move) - 1] < own.max() for own, analysis in zip(signs, analyses, strict=True)])
 
 
+def matches(card, options):
+    game, how = card.environment.name, {"games": options.games, "simulations": options.simulations, "opening": 4}
+    brief = {"evaluation": {"games": 2, "rollouts": 1, "simulations": 0}, "network": card.config["network"]}
+    with tempfile.TemporaryDirectory() as folder:
+        start = miai.train(
+            "alphazero", game, steps=1, seed=card.seed, settings=brief, out=f"{folder}/run", push_to=folder
+        )
+        rivals = {"its untrained start": start.model, "random": "random"}
+        rivals |= {"Stockfish at level 0": f"uci:{options.stockfish}"} if game == "chess" else {}
+        for name, rival in rivals.items():
+            result = miai.match(
+                game, options.model, rival, engine_go="movetime 10", engine_options={"Skill Level": 0}, **how
+            )
+            print(f"{game} against {name}: {result}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("sets", nargs="*", type=Path, help="for Connect Four: files of solved positions")
     parser.add_argument("--simulations", type=int, default=600)
+    parser.add_argument("--games", type=int, default=100)
+    parser.add_argument("--stockfish", default="/usr/games/stockfish")
     options = parser.parse_args()
     for path in options.sets:
         print(f"{path.stem}: {mistakes(options.model, path, options.simulations):.1%} mistakes", flush=True)
-    if not options.sets:
+    if (card := miai.load(options.model).card).environment.name in ("chess", "shogi"):
+        matches(card, options)
+    elif not options.sets:
         print("It loses {} of {} lines.".format(*lost_lines(options.model, options.simulations)))

@@ -19,6 +19,8 @@ SHIPPED = {
     "dqn-pong": 18,
     "alphazero-connect4": 0,
     "alphazero-go9": 0.9,
+    "alphazero-chess": 0.5,
+    "alphazero-shogi": 0.5,
 }
 
 
