@@ -1,7 +1,5 @@
 """The window of the latest positions from self-play, with their targets."""
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
 from ..core.kernels import kernel
@@ -10,7 +8,7 @@ from ..environments.games.game import Game, Symmetries
 from ..environments.games.rules import Rules, encode, list_moves, play
 from ..search.requests import turn_planes
 from ..search.self_play import PlayedGame
-from .replay import Log, refuse_if_too_large, ring_spans
+from .ring import Ring
 
 MATERIAL_LAMBDA, MATERIAL_SCALE = 0.7, 12.0
 
@@ -63,13 +61,13 @@ def _turn_rows(
             turned_territory[row, cells[cell]] = territory[slot, cell]
 
 
-class Window(Log):
-    """A ring: row r lives in slot r % capacity. Targets are kept by legal move, and all are for the mover."""
+class Window(Ring):
+    """Targets are kept by legal move, and all are for the mover."""
 
     def __init__(self, game: Game, capacity: int, symmetric: bool, rng: np.random.Generator) -> None:
-        self._game, self._capacity, self._rng, self._symmetries = game, capacity, rng, game.symmetries(symmetric)
+        self._game, self._rng, self._symmetries = game, rng, game.symmetries(symmetric)
         cells = game.rows * game.columns
-        self._layout: dict[str, tuple[tuple[int, ...], str]] = {
+        layout: dict[str, tuple[tuple[int, ...], str]] = {
             "planes": ((cells, game.plane_count), "uint8"),
             "moves": ((game.max_legal,), "uint16"),
             "count": ((), "uint16"),
@@ -80,12 +78,7 @@ class Window(Log):
             # A game of Go that was resigned has neither territory nor lead.
             "scored": ((), "bool"),
         }
-        refuse_if_too_large(self._layout, capacity, "agent.window")
-        self._columns = self._allocate(capacity)
-
-    @property
-    def oldest(self) -> int:
-        return max(0, self.count - self._capacity)
+        super().__init__(layout, capacity, "agent.window")
 
     def rows_of(self, played: PlayedGame, td_lambda: float) -> Arrays:
         """The positions that were searched in full. Any thread may call it."""
@@ -110,8 +103,7 @@ class Window(Log):
         return rows
 
     def add(self, rows: Arrays) -> None:
-        self._write(self.count, rows)
-        self.count += len(rows["value"])
+        self.append(rows)
 
     def sample(self, size: int, newest: int) -> Arrays:
         """From the newest rows, each under a symmetry of its own."""
@@ -132,22 +124,3 @@ class Window(Log):
         if game.has_lead:
             batch |= {"lead": columns["lead"][slots], "scored": columns["scored"][slots]}
         return batch | {"territory": territory} if game.has_territory else batch
-
-    def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
-        return ring_spans(self._columns, max(first, self.oldest), self.count)
-
-    def state(self) -> Arrays:
-        return {"count": np.array(self.count)}
-
-    def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
-        self.count = int(state["count"])
-        for start, columns in rows:
-            self._write(start, columns)
-
-    def _allocate(self, rows: int) -> Arrays:
-        return {name: np.zeros((rows, *shape), kind) for name, (shape, kind) in self._layout.items()}
-
-    def _write(self, start: int, rows: Arrays) -> None:
-        slots = (start + np.arange(len(rows["value"]))) % self._capacity
-        for name, column in self._columns.items():
-            column[slots] = rows[name]
