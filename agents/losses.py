@@ -44,6 +44,11 @@ def half_square(error: Tensor) -> Tensor:
     return 0.5 * ops.square(error)
 
 
+def weighted_half_square(error: Tensor, precision: Tensor) -> Tensor:
+    """½ eᵀ P e, for each row."""
+    return 0.5 * ops.sum(ops.expand_dims(error, 2) * precision * ops.expand_dims(error, 1), axis=(1, 2))
+
+
 def categorical_terms(logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     """log π(action) and the entropy."""
     log_probabilities = ops.log_softmax(logits, axis=1)

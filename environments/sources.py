@@ -34,7 +34,12 @@ EXTRAS = {
     "MuJoCo": 'Install miai\'s mujoco extra, or: pip install "gymnasium[mujoco]"',
 }
 
-for _name, _place, _limit in (("Maze-v0", "maze:Maze", 500), ("Bandit-v0", "bandit:Bandit", None)):
+for _name, _place, _limit in (
+    ("Maze-v0", "maze:Maze", 500),
+    ("Bandit-v0", "bandit:Bandit", None),
+    ("Grasp-v0", "scenes.grasp:Grasp", None),
+    ("PixelReacher-v0", "scenes.pixel_reacher:PixelReacher", 50),
+):
     if _name not in gymnasium.registry:
         gymnasium.register(_name, f"{__package__}.{_place}", max_episode_steps=_limit)
 

@@ -21,7 +21,7 @@ UserNetwork: TypeAlias = Callable[[Any], Any]
 
 
 class NetworkSettings(Settings, frozen=True):
-    cnn: Literal["auto", "nature", "small", "slim", "grid"] = "auto"
+    cnn: Literal["auto", "nature", "small", "slim", "grid", "points"] = "auto"
     hidden: tuple[Size, ...] = (128, 128)
     activation: Literal["relu", "tanh", "logistic"] = "relu"
     layer_norm: bool | None = None

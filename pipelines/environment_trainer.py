@@ -1,6 +1,6 @@
 """The Trainer for an agent that acts in environments."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ ANIMATION_STEPS, ANIMATION_STRIDE = 400, 4
 
 
 def build_agent(
-    agent_type: type[Agent],
+    make_agent: Callable[[Context, Any], Agent],
     config: Config[Any],
     task: Task,
     user_network: UserNetwork | None,
@@ -46,9 +46,8 @@ def build_agent(
     rewards: Rewards = UNCHANGED,
 ) -> Any:
     networks = NetworkBuilder(task, config.network, user_network, placement.bfloat16)
-    return agent_type(
-        Context(task, networks, config.optimizer, config.num_envs, placement.xla, rng, rewards), config.agent
-    )
+    context = Context(task, networks, config.optimizer, config.num_envs, placement.xla, rng, rewards)
+    return make_agent(context, config.agent)
 
 
 def build_for_worker(
@@ -70,15 +69,13 @@ def build_for_worker(
 class EnvironmentTrainer(Trainer):
     agent: Agent
 
-    def __init__(self, job: "EnvironmentJob") -> None:
+    def __init__(self, job: "EnvironmentJob", **agent_arguments: Any) -> None:
         self._job, config, task = job, job.config, job.source.task
         # First, because TensorFlow fixes its threads when it starts.
         self._placement = place(config.hardware, task, config.network, job.source.busy_cores)
         super().__init__(job.record, config.checkpoint_seconds, config.evaluation.every)
-        self._rewards = rewards_for(job.source)
-        self.agent = build_agent(
-            job.agent_type, config, task, job.user_network, self._placement, self._rng, self._rewards
-        )
+        self._rewards, make_agent = rewards_for(job.source), partial(job.agent_type, **agent_arguments)
+        self.agent = build_agent(make_agent, config, task, job.user_network, self._placement, self._rng, self._rewards)
         if isinstance(self.agent, Trpo) and self.agent.uses_vines:
             job.source.check_branches()
         self._arena = self._resources.enter_context(closing(Arena(job.source)))

@@ -87,3 +87,17 @@ def film_episode(
                 yield picture, total
             if step.ended.item():
                 return
+
+
+def trace_episode(source: Source, decide: Decide, seed: int, max_steps: int) -> Arrays:
+    """A row a step: the observation, all that the policy made of it, and the `reward`."""
+    with closing(source.open_here(1)) as environment:
+        observation, recall, rows = environment.reset([seed]), Recall(), []
+        for _ in range(max_steps):
+            outputs = recall.decide(decide, observation)
+            step = environment.step(outputs["action"])
+            rows.append(observation | outputs | {"reward": step.reward})
+            if step.ended.item():
+                break
+            observation = step.observation
+    return concatenate(rows)

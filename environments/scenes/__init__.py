@@ -1,0 +1,1 @@
+"""MuJoCo scenes with a camera."""
