@@ -17,7 +17,7 @@ LONG_STANDING = """
     Pack Pad PadV2 PartitionedCall Placeholder Pow Prod RandomStandardNormal RandomUniform Range ReadVariableOp
     RealDiv Relu Reshape RestoreV2 Rsqrt SaveV2 Select SelectV2 Shape ShardedFilename Sigmoid Slice Softmax Softplus
     Split SplitV Sqrt Square SquaredDifference Squeeze StatefulPartitionedCall StaticRegexFullMatch StopGradient
-    StridedSlice StringJoin Sub Sum Tanh Tile Transpose Unpack VarHandleOp ZerosLike
+    StridedSlice StringJoin Sub Sum Tanh Tile TopKV2 Transpose Unpack VarHandleOp ZerosLike
 """
 
 
