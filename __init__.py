@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .pipelines.monitor import Progress
     from .pipelines.page import play
     from .pipelines.playing import evaluate, watch
+    from .pipelines.recording import record
     from .pipelines.reports.reporting import report
     from .pipelines.results import TrainResult
     from .pipelines.sweeps.sweeping import sweep
@@ -43,6 +44,7 @@ __all__ = [
     "perft",
     "play",
     "py_environment",
+    "record",
     "report",
     "resume",
     "serve",
@@ -68,6 +70,7 @@ _HOMES = {
     "perft": "pipelines.matching",
     "play": "pipelines.page",
     "py_environment": "pipelines.interop",
+    "record": "pipelines.recording",
     "report": "pipelines.reports.reporting",
     "resume": "pipelines.training",
     "serve": "pipelines.hosting",

@@ -11,20 +11,21 @@ import numpy as np
 from keras import ops
 
 from ..core.errors import NotFinite
-from ..core.records import Arrays, Fraction, Settings, Step, Task
+from ..core.records import ACTION, TERMINATED, Arrays, Fraction, Settings, Step, Task, with_prefix
 from ..core.schedules import Position
 from ..networks.encoders import Tensor
 from ..networks.optimizers import OptimizerSettings
 from ..networks.torsos import NetworkBuilder
 from .compiled import make_compiler
 from .policies import Policy
-from .replay import Log, Replay
+from .replay import NEXT, Log, Replay
 
 
 class AgentSettings(Settings, frozen=True):
     discount: Fraction = 0.99
     clip_rewards: bool = False
     life_loss_is_terminal: bool = False
+    reward: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Rewards:
 
     # Φ, of observations.
     potential: Callable[[Arrays], np.ndarray] | None = None
-    # In place of the environment's: of observations, actions and successors.
-    learned: Callable[[Arrays, np.ndarray, Arrays], np.ndarray] | None = None
+    # In place of the environment's: of what a `LearnedReward` takes.
+    learned: Callable[[Arrays], np.ndarray] | None = None
 
 
 UNCHANGED = Rewards()
@@ -123,7 +124,8 @@ class Agent(Learner, ABC):
         settings, rewards, reward = self.settings, self.context.rewards, step.reward
         terminal = step.terminated | step.life_lost if settings.life_loss_is_terminal else step.terminated
         if rewards.learned is not None:
-            reward = rewards.learned(observation, action, step.successor)
+            outcome = {ACTION: action, TERMINATED: step.terminated} | with_prefix(NEXT, step.successor)
+            reward = rewards.learned(observation | outcome).astype(float)
         if settings.clip_rewards:
             reward = np.clip(reward, -1, 1)
         if rewards.potential is not None:

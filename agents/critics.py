@@ -5,10 +5,10 @@ from functools import reduce
 import keras
 from keras import ops
 
+from ..core.records import ACTION
 from ..networks import heads
 from ..networks.encoders import Tensor
 from ..networks.optimizers import build_optimizer
-from ..networks.torsos import ACTION
 from . import losses
 from .base import Agent, penalties
 from .compiled import Tensors

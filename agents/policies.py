@@ -66,8 +66,19 @@ class Noise(Protocol):
     def gumbel(self, like: Tensor) -> Tensor: ...
 
 
+class LearnedReward(ABC):
+    """It is exported beside the policy that was learned with it."""
+
+    variables: list[keras.Variable]
+
+    @abstractmethod
+    def __call__(self, inputs: Tensors) -> Tensors:
+        """The `reward` of steps, from the observation's parts, ACTION, TERMINATED and the parts under NEXT."""
+
+
 class Policy(ABC):
     network: keras.Model
+    reward: LearnedReward | None = None
     # The width of STATE, which a policy with a memory takes and returns.
     state_size = 0
 

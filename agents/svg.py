@@ -9,12 +9,12 @@ import numpy as np
 from keras import ops
 
 from ..core.errors import UserError
-from ..core.records import Arrays, Positive, Step, Task, under_prefix
+from ..core.records import ACTION, Arrays, Positive, Step, Task, under_prefix
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Tensor, running_scale
 from ..networks.optimizers import build_optimizer
-from ..networks.torsos import ACTION, NetworkBuilder
+from ..networks.torsos import NetworkBuilder
 from . import losses
 from .base import Agent, Context, penalties
 from .compiled import Tensors

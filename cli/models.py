@@ -13,6 +13,8 @@ from .common import Data, Json, Model, Module, OtherEnv, Seed, Set, report
 
 app = typer.Typer()
 
+Sample = Annotated[bool, Option("--sample", help="Draw a stochastic policy's actions.")]
+
 
 @app.command()
 def evaluate(
@@ -59,6 +61,30 @@ def watch(
 
 
 @app.command()
+def record(
+    model: Model,
+    out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .csv file.")],
+    episodes: Annotated[int, Option(metavar="N")] = 10,
+    seed: Seed = 0,
+    sample: Sample = False,
+    env: OtherEnv = None,
+    assignments: Set = None,
+    module: Module = None,
+    json: Json = False,
+) -> None:
+    """Write a model's episodes as demonstrations."""
+    from .. import record
+
+    def work() -> Any:
+        settings = parse_assignments(assignments or [])
+        return record(
+            model, out=out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, module=module
+        )
+
+    report(work, text.recorded, json)
+
+
+@app.command()
 def serve(
     folder: Annotated[
         str | None,
@@ -91,7 +117,7 @@ def serve(
 def export(
     model: Model,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
-    sample: Annotated[bool, Option("--sample", help="Draw a stochastic policy's actions.")] = False,
+    sample: Sample = False,
     env: Annotated[str | None, Option(metavar="ID", help="Take this environment's specs, not the model's own.")] = None,
     assignments: Set = None,
     module: Module = None,

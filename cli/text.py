@@ -10,7 +10,7 @@ from ..pipelines.overrides import flatten
 if TYPE_CHECKING:
     from ..environments.games.go_reading import Account
     from ..pipelines.reports.reporting import Report
-    from ..pipelines.results import Catalog, ModelSummary, RunSummary, TrainResult, Watched
+    from ..pipelines.results import Catalog, ModelSummary, Recorded, RunSummary, TrainResult, Watched
     from ..pipelines.sweeps.records import SweepResult
     from ..search.analysis import Analysis
     from ..search.matches import MatchResult
@@ -52,6 +52,10 @@ def report(result: Report) -> str:
 
 def watched(result: Watched) -> str:
     return f"Score: {result.score:g} in {result.steps:,} steps" + (f". Wrote {result.out}" if result.out else "")
+
+
+def recorded(result: Recorded) -> str:
+    return f"Score: {result.score}. Wrote {result.steps:,} steps to {result.out}"
 
 
 def match(result: MatchResult) -> str:

@@ -16,6 +16,8 @@ STATE = "state"
 OBSERVATION, LEGAL = "observation", "legal"
 # The signature in which AlphaGo's priors are its reinforced policy's.
 REINFORCED = "reinforced"
+# What a demonstrated or rewarded step has beside its observation.
+ACTION, TERMINATED = "action", "terminated"
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 Size: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=65_536)]
@@ -103,6 +105,11 @@ class Task(msgspec.Struct, frozen=True):
         if self.stacks_frames:
             return "atari"
         return "pixels" if any(part.is_image for part in self.parts) else "flat"
+
+    @property
+    def input_names(self) -> list[str]:
+        """What a batch of observations holds."""
+        return [part.name for part in self.parts] + [MASK] * self.masked
 
     def fits(self, other: "Task") -> bool:
         """Whether a model for one can play the other."""

@@ -10,6 +10,7 @@ class Purpose(IntEnum):
     TRAINING = 1
     SELECTION = 2
     SCORING = 3
+    RECORDING = 4
 
 
 def seeds_for(purpose: Purpose, seed: int, count: int, offset: int = 0) -> list[int]:

@@ -12,7 +12,7 @@ from gymnasium import wrappers
 from scipy import sparse
 
 from ..core.errors import UserError
-from ..core.records import MASK, Arrays, DiscreteActions, Step, Task
+from ..core.records import ACTION, MASK, Arrays, DiscreteActions, Step, Task
 from ..core.user_module import describe_failure
 from .gymnasium_batch import Environment
 from .sources import Source
@@ -72,6 +72,12 @@ class Mdp:
         batch = {part.name: (states + part.starts[0]).astype(part.working_dtype)}
         return batch | ({MASK: self.allowed[states]} if self.task.masked else {})
 
+    def numbers_of(self, steps: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The states and the pairs of a batch of observations with their ACTION."""
+        (part,) = self.task.parts
+        states = steps[part.name].astype(int) - part.starts[0]
+        return states, states * self.task.action_count + steps[ACTION] - self.first_action
+
     def as_steps(self) -> tuple[Arrays, np.ndarray, Step]:
         """Each outcome as an observation, an action and the step that followed."""
         state, action = np.divmod(self.pair, self.task.action_count)
@@ -107,6 +113,11 @@ class Mdp:
         ends = np.append(self.successor[goes_on], starts)
         graph = sparse.csr_array((np.ones(len(ends)), (origins, ends)), shape=(count + 1, count + 1))
         return np.isin(np.arange(count), sparse.csgraph.breadth_first_order(graph, count, return_predecessors=False))
+
+    def entered(self) -> np.ndarray:
+        """The states that some step can lead to."""
+        possible = (self.reachable()[:, None] & self.allowed).ravel()[self.pair] & (self.probability > 0)
+        return np.bincount(self.successor[possible], minlength=len(self.start)) > 0
 
 
 def find_mdp(source: Source) -> Mdp | None:

@@ -1,5 +1,6 @@
 """How far the numbers in an observation range."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from functools import reduce
 from operator import getitem
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.records import concatenate
+from ..core.records import Part, concatenate
 from .sources import Source
 from .spaces import allowed_action, stack_observations
 
@@ -18,19 +19,27 @@ NO_BOUND = 1e9
 MARGIN = 0.25
 
 
+def declared_bounds(source: Source, parts: Sequence[Part]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each part's least and greatest values by the observation space, in the part's shape."""
+    with closing(source.make(draw=False)) as environment:
+        whole: Any = environment.observation_space
+
+    def bounds(part: Part) -> tuple[Any, Any]:
+        if part.sizes:
+            return (low := np.reshape(part.starts, part.shape)), low + np.reshape(part.sizes, part.shape) - 1
+        space = reduce(getitem, part.path, whole)
+        return getattr(space, "low", 0), getattr(space, "high", 1)
+
+    return [(np.full(p.shape, low, float), np.full(p.shape, high, float)) for p in parts for low, high in [bounds(p)]]
+
+
 def box_ranges(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """The flat bounds of the parts that are not Discrete. Where the space has none, random play gives one."""
     parts = [part for part in source.task.parts if not part.sizes]
+    low, high = (np.concatenate(ends, axis=None) for ends in zip(*declared_bounds(source, parts), strict=True))
+    if low.min() > -NO_BOUND and high.max() < NO_BOUND:
+        return low, high
     with closing(source.make(draw=False)) as environment:
-        whole: Any = environment.observation_space
-        spaces = [(reduce(getitem, part.path, whole), part.shape) for part in parts]
-        low, high = (
-            np.concatenate([np.broadcast_to(getattr(space, end, flag), shape).ravel() for space, shape in spaces])
-            for end, flag in (("low", 0), ("high", 1))
-        )
-        low, high = low.astype(float), high.astype(float)
-        if low.min() > -NO_BOUND and high.max() < NO_BOUND:
-            return low, high
         environment.action_space.seed(0)
         (observation, info), seen = environment.reset(seed=0), []
         for _ in range(TRIAL_STEPS):

@@ -7,14 +7,12 @@ import keras
 from keras import ops
 
 from ..core.errors import UserError
-from ..core.records import STATE, Positive, Settings, Size, Task
+from ..core.records import ACTION, STATE, Positive, Settings, Size, Task
 from ..core.user_module import describe_failure
 from .convolutional import choose_architecture, convolve
 from .encoders import Tensor, encode_image, encode_vector, make_inputs, pixel_scale
 from .memory import GOES_ON, Memory
 from .precision import dtype_policy
-
-ACTION = "action"
 
 # Takes the encoded observation's shape, or a dict of shapes, and returns a new Keras model.
 UserNetwork: TypeAlias = Callable[[Any], Any]

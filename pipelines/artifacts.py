@@ -62,6 +62,7 @@ class Artifacts:
         self.infra_validator = Artifact(folder / "infra_validator", Blessing)
         self.pusher = Artifact(folder / "pusher", Pushed)
         self.weights = self.trainer.folder / "weights.zst"
+        self.reward_weights = self.trainer.folder / "reward.zst"
         self.saved_model = self.exporter.folder / "saved_model"
         self.probe = self.exporter.folder / "probe.zst"
 

@@ -74,7 +74,8 @@ class EnvironmentTrainer(Trainer):
         # First, because TensorFlow fixes its threads when it starts.
         self._placement = place(config.hardware, task, config.network, job.source.busy_cores)
         super().__init__(job.record, config.checkpoint_seconds, config.evaluation.every)
-        self._rewards, make_agent = rewards_for(job.source), partial(job.agent_type, **agent_arguments)
+        self._rewards = rewards_for(job.source, config.agent.reward)
+        make_agent = partial(job.agent_type, **agent_arguments)
         self.agent = build_agent(make_agent, config, task, job.user_network, self._placement, self._rng, self._rewards)
         if isinstance(self.agent, Trpo) and self.agent.uses_vines:
             job.source.check_branches()

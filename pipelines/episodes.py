@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..core.recall import Recall
-from ..core.records import Arrays, concatenate
+from ..core.records import Arrays, Step, concatenate
 from ..core.scores import Score
 from ..environments.batch import EnvironmentBatch
 from ..environments.sources import Source
@@ -18,6 +18,8 @@ DEFAULT_CAP = 10_000
 
 # From a batch of observations to outputs that hold `action`.
 Decide: TypeAlias = Callable[[Arrays], Arrays]
+# Takes an episode's number, an observation, the action and its step, as batches of one, and whether it is the last.
+OnStep: TypeAlias = Callable[[int, Arrays, np.ndarray, Step, bool], None]
 
 
 def step_cap(source: Source, setting: int | None, default: int = DEFAULT_CAP) -> int:
@@ -34,7 +36,7 @@ class Arena:
         self._source = source
         self._lanes: list[EnvironmentBatch] = []
 
-    def score(self, decide: Decide, seeds: Sequence[int], max_steps: int) -> Score:
+    def score(self, decide: Decide, seeds: Sequence[int], max_steps: int, on_step: OnStep | None = None) -> Score:
         width = min(len(seeds), self._source.lanes())
         while len(self._lanes) < width:
             self._lanes.append(self._source.open(1))
@@ -51,11 +53,14 @@ class Arena:
                 lanes[lane].send(actions[lane : lane + 1])
             for lane, episode in list(episode_in.items()):
                 step = lanes[lane].receive()
-                observations[lane] = step.observation
                 returns[episode] += step.reward.item()
                 lengths[episode] += 1
                 ended = step.terminated.item() or step.truncated.item()
-                if ended or lengths[episode] >= max_steps:
+                last = ended or lengths[episode] >= max_steps
+                if on_step is not None:
+                    on_step(episode, observations[lane], actions[lane : lane + 1], step, last)
+                observations[lane] = step.observation
+                if last:
                     capped += not ended
                     del episode_in[lane]
                     recall.forget(lane)

@@ -15,6 +15,9 @@ def export(job: Job, run: Run, artifacts: Artifacts) -> None:
     record, task, trained = job.record, job.record.task, artifacts.trainer.read()
     policy = job.policy()
     policy.network.set_weights(read_weights(artifacts.weights))
+    if policy.reward is not None:
+        for variable, value in zip(policy.reward.variables, read_weights(artifacts.reward_weights), strict=True):
+            variable.assign(value)
     card = ModelCard(
         algorithm=record.algorithm,
         environment=record.environment,

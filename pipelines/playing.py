@@ -22,7 +22,7 @@ from ..serving.model import Model
 from ..serving.session import Session
 from ..serving.signatures import Runner
 from ..serving.tf_agents_policy import SavedPolicy, is_tf_agents_policy
-from .accuracy import move_accuracy
+from .accuracy import action_accuracy, move_accuracy
 from .animation import encode_gif, show_in_window
 from .episodes import MAX_EPISODES, Arena, film_episode, step_cap
 from .game_models import GameModel
@@ -63,7 +63,7 @@ def evaluate(
 
     `settings` may hold `env.*`, `env_workers` and `evaluation.max_steps`. With `server`, a URL, the actions come from
     the model of that name in TF Serving or `miai serve`. With `data`, it plays nothing, and gives the `accuracy` of
-    its moves on those records.
+    its moves on those records or demonstrations.
     """
     files = existing_paths(data)
     seed = whole_number("seed", seed, 0)
@@ -76,9 +76,11 @@ def evaluate(
             if isinstance(found.game, Backgammon):
                 return score_gammon(found.game, player, seed, episodes)
             return score_games(found.game, player, seed, episodes)
+        loaded, source, cap = prepare_to_play(model, env, settings, module, client)
         if files:
-            raise UserError(f"--data takes game records, and {model} plays no board game.")
-        loaded, source, cap = _prepare(model, env, settings, module, client)
+            if not isinstance(loaded, Model):
+                raise UserError(f"--data takes a model of miai's, and {model} is a TF-Agents policy.")
+            return action_accuracy(source, loaded, files, episodes)
         usual = loaded.card.config["evaluation"]["episodes"] if isinstance(loaded, Model) else EPISODES_WITHOUT_CARD
         with closing(Arena(source)) as arena:
             return arena.score(loaded.predict, seeds_for(Purpose.SCORING, seed, episodes or usual), cap)
@@ -103,7 +105,7 @@ def watch(
         watched.score, watched.steps = float((line.result or 0) * found.game.stake(line.state)), len(line.moves)
         _show(film_game(line, GIF_SIDE), MOVES_A_SECOND, found.game.name, out)
         return watched
-    loaded, source, cap = _prepare(model, env, settings, module)
+    loaded, source, cap = prepare_to_play(model, env, settings, module)
 
     def pictures() -> Iterator[np.ndarray]:
         for picture, watched.score in film_episode(source, loaded.predict, episode_seed, cap):
@@ -124,12 +126,16 @@ def _show(pictures: Iterator[np.ndarray], per_second: float, name: str, out: Pat
             staging.write_bytes(gif)
 
 
+def plays_board_game(model: PathLike) -> bool:
+    return not is_tf_agents_policy(path := find_model(model)) and read_card(path).task.board_game
+
+
 def _game_model(
     model: PathLike, env: EnvLike | None, settings: Mapping[str, Any] | None, module: PathLike | None
 ) -> GameModel | None:
-    path = find_model(model)
-    if is_tf_agents_policy(path) or not (card := read_card(path)).task.board_game:
+    if not plays_board_game(model):
         return None
+    card = read_card(find_model(model))
     if env is not None and env != card.environment.name:
         raise UserError(f"{model} plays {card.environment.name} only. Leave out --env.")
     return GameModel.find(model, optional_module(module), game_options(settings))
@@ -140,7 +146,7 @@ def _connect(model: PathLike, url: str) -> RestClient | GrpcClient:
     return connect(url, *served_as(model))
 
 
-def _prepare(
+def prepare_to_play(
     model: PathLike,
     env: EnvLike | None,
     settings: Mapping[str, Any] | None,

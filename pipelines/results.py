@@ -30,7 +30,7 @@ class TrainResult(msgspec.Struct, kw_only=True):
 
 
 class Accuracy(Score, frozen=True, kw_only=True):
-    """`returns` has the share of the moves that were predicted in each game."""
+    """`returns` has the share of the moves that were predicted in each game or episode."""
 
     # The share among all positions.
     accuracy: float
@@ -45,10 +45,22 @@ class Accuracy(Score, frozen=True, kw_only=True):
         return text + f". {self.known_games:,} games that the model learned from are left out" * bool(self.known_games)
 
 
+class ActionAccuracy(Accuracy, frozen=True, kw_only=True):
+    def __str__(self) -> str:
+        return f"{self.accuracy:.1%} of the actions in {self.positions:,} steps of {len(self.returns):,} episodes"
+
+
 class Watched(msgspec.Struct):
     score: float
     steps: int
     out: str | None
+
+
+class Recorded(msgspec.Struct):
+    out: str
+    episodes: int
+    steps: int
+    score: Score
 
 
 class ModelSummary(msgspec.Struct, tag="model", tag_field="kind"):

@@ -232,6 +232,8 @@ class Trainer(ABC):
         assert best is not None
         artifacts = run.artifacts_at(state.position.steps)
         write_weights(artifacts.weights, self._best_weights)
+        if (reward := self.agent.policy.reward) is not None:
+            write_weights(artifacts.reward_weights, [np.asarray(each.numpy()) for each in reward.variables])
         artifacts.trainer.publish(
             Trained(
                 position=state.position,

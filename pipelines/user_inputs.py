@@ -22,7 +22,7 @@ from .overrides import merge
 PathLike: TypeAlias = str | os.PathLike[str]
 # A Gymnasium id, or a function that makes one environment.
 EnvLike: TypeAlias = str | Callable[..., Environment]
-USER_FUNCTIONS = ("reward_potential", "linear_features")
+USER_FUNCTIONS = ("reward_potential", "linear_features", "reward_features")
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**62) -> int:

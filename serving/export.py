@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..agents.policies import Policy, SamplingPolicy
+from ..agents.policies import LearnedReward, Policy, SamplingPolicy
+from ..agents.replay import NEXT, action_layout
 from ..core.quiet import import_quietly
-from ..core.records import LEGAL, MASK, STATE, BoxActions, DiscreteActions, Task
-from .saving import save_model
-from .signatures import DEFAULT, signature_name
+from ..core.records import ACTION, LEGAL, MASK, STATE, TERMINATED, BoxActions, DiscreteActions, Task, with_prefix
+from .saving import Traceable, save_model
+from .signatures import DEFAULT, REWARD, signature_name
 
 tf = import_quietly("tensorflow")
 
@@ -41,8 +42,7 @@ def export_policy(policy: Policy, task: Task, folder: Path) -> list[str]:
             # Clipped again, because a float64 bound is rounded in float32.
             low, high = (bound.astype(task.actions.dtype) for bound in task.actions.bounds())
             action = tf.maximum(tf.minimum(tf.cast(action, task.actions.dtype), high), low)
-        dtype = "int64" if isinstance(task.actions, DiscreteActions) else task.actions.dtype
-        return outputs | {"action": tf.cast(action, WIDER.get(dtype, dtype))}
+        return outputs | {"action": tf.cast(action, _served_action_type(task))}
 
     rows = {part.name: (part.shape, WIDER.get(part.dtype, part.dtype)) for part in task.parts}
     if task.board_game:
@@ -55,10 +55,29 @@ def export_policy(policy: Policy, task: Task, folder: Path) -> list[str]:
     variants = [rows]
     if isinstance(task.actions, DiscreteActions):
         variants.append(rows | {MASK: ((task.action_count,), "bool")})
-    signatures = {
+    signatures: dict[str, Traceable] = {
         signature_name(inputs, sample): (partial(serve, sample), inputs)
         for sample in ((False, True) if isinstance(policy, SamplingPolicy) else (False,))
         for inputs in variants
     }
-    save_model(policy.network, signatures, folder, task.first_values())
+    if policy.reward is not None:
+        signatures[REWARD] = _reward_signature(policy.reward, task, {p.name: rows[p.name] for p in task.parts})
+    save_model(
+        policy.network, signatures, folder, task.first_values(), policy.reward.variables if policy.reward else ()
+    )
     return list(signatures)
+
+
+def _reward_signature(reward: LearnedReward, task: Task, observation: dict[str, Any]) -> Traceable:
+    shape, action_type = action_layout(task)
+    types = {prefix + part.name: part.working_dtype for part in task.parts for prefix in ("", NEXT)}
+    types |= {ACTION: action_type, TERMINATED: "bool"}
+    outcome: dict[str, Any] = {ACTION: (shape, _served_action_type(task)), TERMINATED: ((), "bool")} | with_prefix(
+        NEXT, observation
+    )
+    return lambda given: reward({name: tf.cast(given[name], types[name]) for name in given}), observation | outcome
+
+
+def _served_action_type(task: Task) -> str:
+    dtype = "int64" if isinstance(task.actions, DiscreteActions) else task.actions.dtype
+    return WIDER.get(dtype, dtype)

@@ -14,7 +14,7 @@ from ..core.records import MASK, STATE, Arrays, DiscreteActions
 from ..environments.spaces import stack_observations
 from .cards import read_card
 from .session import Session
-from .signatures import DEFAULT, Runner, signature_name
+from .signatures import DEFAULT, REWARD, Runner, signature_name
 
 
 class Model:
@@ -58,6 +58,14 @@ class Model:
             rows = len(np.atleast_1d(next(iter(given.values()), ())))
             given = {**given, STATE: chosen.example(rows, {})[STATE]}
         return self._runner.run(name, chosen.fit(given))
+
+    def reward(self, steps: Mapping[str, Any]) -> np.ndarray:
+        """The learned rewards of a batch: `observation`, `action`, `next_observation` and `terminated`."""
+        if REWARD not in self.signatures:
+            raise UserError(f"{self.path} has no reward, as {self.card.algorithm} learns none.")
+        signature = self.signatures[REWARD]
+        given = {name: values for name, values in steps.items() if name in signature.inputs}
+        return self._runner.run(REWARD, signature.fit(given))[REWARD]
 
     def weights(self) -> list[np.ndarray]:
         return [weight.numpy() for weight in import_quietly("tensorflow").saved_model.load(str(self.path)).weights]

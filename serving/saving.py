@@ -1,6 +1,6 @@
 """Writes any network as a SavedModel that is ready for TF Serving."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,11 +15,17 @@ tf = import_quietly("tensorflow")
 Traceable: TypeAlias = tuple[Callable[[dict[str, Any]], dict[str, Any]], Mapping[str, tuple[tuple[int, ...], str]]]
 
 
-def save_model(network: Any, signatures: Mapping[str, Traceable], folder: Path, example: Mapping[str, Any]) -> None:
+def save_model(
+    network: Any,
+    signatures: Mapping[str, Traceable],
+    folder: Path,
+    example: Mapping[str, Any],
+    other_variables: Sequence[Any] = (),
+) -> None:
     """`example` holds a row to warm up with, for those inputs where zeros, or true, will not do."""
     root = tf.Module()
     root.weights = [weight.value for weight in network.weights]
-    root.state = [variable.value for variable in network.variables]
+    root.state = [variable.value for variable in (*network.variables, *other_variables)]
     traced = {name: _trace(*traceable) for name, traceable in signatures.items()}
     finish_saving(lambda: tf.saved_model.save(root, str(folder), traced), folder, example)
 

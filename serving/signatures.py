@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.records import MASK, Arrays
 
-DEFAULT = "serving_default"
+DEFAULT, REWARD = "serving_default", "reward"
 
 # By their numbers in TensorFlow's types.proto. Strings are held as objects, which are bytes.
 _TYPE_NAMES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 7: "O", 9: "i8", 10: "?"}

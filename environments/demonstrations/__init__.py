@@ -1,0 +1,1 @@
+"""Demonstrations: the files that hold them, and whether they fit an environment."""
