@@ -15,7 +15,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from ...core.errors import UserError
+from ...core.errors import MiaiError, UserError
 from ...core.hardware import core_count
 from .cluster import Cluster, Link
 from .host import Host
@@ -76,7 +76,7 @@ class RayCluster(Cluster):
         # A connection that the user's own program has made is used, and left open.
         self._ours = not ray.is_initialized()
         if self._ours and address == "local":
-            _init(address, num_cpus=min(size or core_count(), most), **LOCAL_NODE)
+            _start_here(min(size or core_count(), most))
         elif self._ours:
             _connect(address)
         resources = ray.cluster_resources()
@@ -96,6 +96,13 @@ class RayCluster(Cluster):
     def close(self) -> None:
         if self._ours:
             ray.shutdown(wait_for_processes=True)
+
+
+def _start_here(cores: int) -> None:
+    try:
+        _init("local", num_cpus=cores, **LOCAL_NODE)
+    except Exception as error:  # Ray raises that very class.
+        raise MiaiError(f"Ray could not start, as happens on an overloaded machine. {error}") from error
 
 
 def _connect(address: str) -> None:
