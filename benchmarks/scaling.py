@@ -190,7 +190,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     modes = parser.add_subparsers(required=True)
     workers = modes.add_parser("workers", help="one and two self-play workers on Ray, and two threads without it")
-    workers.add_argument("--seconds", type=float, default=120, help="for all the turns")
+    workers.add_argument("--seconds", type=float, default=110, help="for all the turns")
     workers.add_argument("--rounds", type=int, default=10, help="in a turn")
     workers.set_defaults(mode=time_workers)
     learner = modes.add_parser("learner", help="synthetic workers at 10× and 100× a real one's rate")

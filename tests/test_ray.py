@@ -129,11 +129,11 @@ def test_a_local_cluster_stays_on_loopback_and_ends_with_its_killed_learner_whic
     assert all(is_loopback(end.ip) for each in sockets for end in (each.laddr, each.raddr) if end)
     assert "gcs_server" in str(commands) and "dashboard.py" not in str(commands)
     deadline = time.monotonic() + 30
-    while any(each for each in alive(commands) if "RuntimeEnvAgent" not in commands[each]):
-        assert time.monotonic() < deadline
+    while left := [commands[each] for each in alive(commands) if "Agent" not in commands[each]]:
+        assert time.monotonic() < deadline, left
         time.sleep(0.2)
     for lingering in alive(commands):
-        lingering.kill()  # Ray's agent for runtime environments takes a minute to leave.
+        lingering.kill()  # The node's two agents try for a minute to report its death.
     steps = miai.inspect("run").checkpoint.steps
     result = miai.resume("run", steps=steps + 50)
     assert result.resumed_from == steps and result.steps >= steps + 50 and result.pushed

@@ -136,6 +136,7 @@ def test_no_order_goes_out_while_a_worker_lags_too_far(monkeypatch):
     assert between.exchange(list) and len(between.exchange(list)) == 2 * relay.QUEUE_DEPTH
 
 
+@pytest.mark.slow
 def test_a_module_travels_with_the_files_that_it_imports(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "travelling.py").write_text("from travelling_helper import ANSWER")
@@ -202,6 +203,7 @@ def test_svgs_actors_send_the_densities_of_their_actions(on_inline):
     assert importance == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.slow
 def test_a3cs_far_workers_learn_into_the_learners_weights(on_inline):
     result = quick_train("a3c", "Chain-v0", {"optimizer.learning_rate": 0.01}, 6000, **on_inline(Inline(2, {50})))
     assert (result.steps, result.score) == (6000, 1)
