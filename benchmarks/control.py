@@ -99,9 +99,9 @@ def reacher(seeds, train):
             train(f"gps with a third of the steps of {label}", "gps", REACHER, seed, steps=medians[label] // 15 * 5)
 
 
-def whole_budget(env, seeds, train):
+def pixels(seeds, train):
     for seed in seeds:
-        train("gps", "gps", env, seed)
+        train("gps", "gps", "PixelReacher-v0", seed)
 
 
 def random_grasps(moves):
@@ -120,8 +120,7 @@ def grasp(seeds, train):
         print(f"  servoing: {score().mean:.1%}; open loop: {score(settings={'env.moves': 1}).mean:.1%}")
 
 
-CASES = {"riccati": riccati, "pendulum": pendulum, "reacher": reacher, "grasp": grasp}
-CASES |= {"states": partial(whole_budget, REACHER), "pixels": partial(whole_budget, "PixelReacher-v0")}
+CASES = {case.__name__: case for case in (riccati, pendulum, reacher, pixels, grasp)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
