@@ -10,7 +10,9 @@ from ..environments.games.pictures import draw_board
 from ..search.analysis import Analysis
 from ..search.players import Searcher
 
-SIDE, LEAST_PRIOR = 760, 0.005
+SIDE = 700
+# Of the policy or the simulations, for a move to be drawn.
+LEAST_SHARE = 0.005
 
 
 def draw_six_views(line: Line, analysis: Analysis, searcher: Searcher) -> np.ndarray:
@@ -31,19 +33,20 @@ def draw_six_views(line: Line, analysis: Analysis, searcher: Searcher) -> np.nda
         return draw_board(game, line.state, marks, caption + best, SIDE)
 
     def chances(values: Mapping[int, float | None]) -> dict[int, float]:
-        return {move: (1 + value) / 2 for move, value in values.items() if value is not None}
+        return {move: abs(1 + value) / 2 for move, value in values.items() if value is not None}
 
+    searched = {move: each for move, each in candidates.items() if each.visits >= LEAST_SHARE * visits}
     mixed = any(each.by_network is not None for each in candidates.values())
     variation = [game.parse_move(name) or 0 for name in analysis.candidates[0].variation]
     views = [
         view("a. Value network", chances(dict(zip(candidates, after.tolist(), strict=True)))),
         view(
             "b. Tree, by the value network",
-            chances({m: c.by_network if mixed else c.value for m, c in candidates.items()}),
+            chances({m: c.by_network if mixed else c.value for m, c in searched.items()}),
         ),
-        view("c. Tree, by rollouts", chances({move: each.by_rollouts for move, each in candidates.items()})),
-        view("d. Policy, %", {move: each.prior for move, each in candidates.items() if each.prior >= LEAST_PRIOR}),
-        view("e. Simulations, %", {move: each.visits / visits for move, each in candidates.items() if each.visits}),
+        view("c. Tree, by rollouts", chances({move: each.by_rollouts for move, each in searched.items()})),
+        view("d. Policy, %", {move: each.prior for move, each in candidates.items() if each.prior >= LEAST_SHARE}),
+        view("e. Simulations, %", {move: each.visits / visits for move, each in searched.items()}),
         draw_board(
             game,
             line.state,

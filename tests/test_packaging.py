@@ -19,6 +19,7 @@ SHIPPED = {
     "dqn-pong": 18,
     "alphazero-connect4": 0,
     "alphazero-go9": 0.9,
+    "alphago-go19": 0.9,
     "alphazero-chess": 0.5,
     "alphazero-shogi": 0.5,
 }

@@ -33,7 +33,7 @@ def draw_board(
     rows, columns = board.shape
     cell = max(8, OVERSAMPLING * side // (max(rows, columns) + 2))
     image = Image.new("RGB", (cell * (columns + 2), cell * (rows + 2)), WOOD)
-    pen, font = ImageDraw.Draw(image, "RGBA"), font_of(max(8, min(cell // 3, side // 14)))
+    pen, font = ImageDraw.Draw(image, "RGBA"), font_of(max(8, min(cell // 2, side // 18)))
 
     def center(row: float, column: float) -> tuple[float, float]:
         return (column + 1.5) * cell, (row + 1.5) * cell
@@ -67,7 +67,14 @@ def draw_board(
     }.items():
         if place is not None:
             disc(*place, (*MARK, round(110 + 145 * weight)))
-            pen.multiline_text(center(*place), label, "white", font_of(max(8, cell // 4)), "mm", align="center")
+            pen.multiline_text(
+                center(*place),
+                label,
+                "white",
+                font_of(max(8, cell // (4 if len(label) > 2 else 2))),
+                "mm",
+                align="center",
+            )
     return np.asarray(image.reduce(OVERSAMPLING))
 
 
