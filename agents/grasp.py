@@ -140,6 +140,8 @@ class Grasp(Agent):
             raise UserError(
                 "Commands are sought within the actions' bounds, and this Box has none. Give it finite ones."
             )
+        if settings.reward is not None:
+            raise UserError("grasp learns from the environment's signal of success. Leave out agent.reward.")
         self.replay = Tries(context.task, scale, settings)
         self.optimizer = self.track(build_optimizer(context.optimizer, network.trainable_variables))
         self._judge = self.compiler.compile(lambda inputs: {"success": ops.sigmoid(run_network(network, inputs))})

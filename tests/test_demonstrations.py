@@ -129,6 +129,8 @@ def test_an_end_at_the_time_limit_is_no_termination():
         ("\n1,0.5,0,", "\n\n1,0.5,4,", r"line 5: observation\[1\] is 4, .* from -0.07 to 0.07"),
         ("-0.25", "nan", r"line 3: observation\[0\] is nan"),
         ("-0.25", "", "line 3: observation_0 is '', which is not a number"),
+        ("-0.25", "(0.25)", "line 3: observation_0 is '.0.25.', which is not a number"),
+        ("\n1,", "\n#N/A,", "line 4: episode is '#N/A'"),
         ("-0.25,", "", "line 3: it has 3 cells, and the first row has 4"),
         ("-0.25", "-0,25", "line 3: it has 5 cells"),
         ("observation_1", "speed", "line 2: the observation has 1 numbers, in the columns observation_0, .* have 2"),

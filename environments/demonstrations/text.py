@@ -70,7 +70,7 @@ def _read(origin: str, lines: Iterator[Line], task: Task, decimal_comma: bool) -
     numbers, line_numbers = {role: array("d") for role in places}, array("q")
     for line, cells in lines:
         # Files that were joined repeat their header.
-        if cells[0].startswith("#") or (cells[-1][:1].isalpha() and list(map(_plain, cells)) == names):
+        if cells[0].startswith("# ") or (cells[-1][:1].isalpha() and list(map(_plain, cells)) == names):
             continue
         if len(cells) < needed or any(map(str.strip, cells[len(names) :])):
             raise UserError(f"{origin}, line {line}: it has {len(cells)} cells, and the first row has {len(names)}.")
@@ -151,6 +151,7 @@ def _numbers(cell: str, decimal_comma: bool) -> list[float]:
         return [float(cell)]
     except ValueError:
         cell = cell.strip().lower().replace("−", "-")
-    if cell[:1] in ("[", "("):
+    # A spreadsheet may write −1 as (1), and Python never writes a tuple so.
+    if cell[:1] == "[" or (cell[:1] == "(" and re.search(r", |,\)", cell)):
         return [WORDS[word] if word in WORDS else float(word) for word in re.findall(r"[^\s,()[\]]+", cell)]
     return [WORDS[cell] if cell in WORDS else float(cell.replace(",", ".") if decimal_comma else cell)]
