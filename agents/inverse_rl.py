@@ -136,6 +136,9 @@ class MaxEntropy(InverseRl):
         states, self._pairs = mdp.numbers_of(demonstrations)
         visits = np.bincount(self._pairs, minlength=mdp.allowed.size)
         self._expert = self._feature_counts(visits)
+        # The likelihood would take the weight of what the expert never met to −∞, and flattens out on the way.
+        avoided = (self._expert == 0) & (self._features.sum(axis=0) > 0)
+        self._prior_mean = -self.settings.prior_deviation * avoided
         # Visits that no earlier step accounts for. Without chance or a discount, these are the episodes' starts.
         self._starts = (
             np.bincount(states, minlength=len(mdp.start)) - self.settings.discount * visits @ mdp.continuation
@@ -150,9 +153,11 @@ class MaxEntropy(InverseRl):
         )
 
     def learn(self, position: Position) -> dict[str, float]:
+        deviation = self.settings.prior_deviation
+
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            (total, gradient), pull = self.likelihood(weights), weights / self.settings.prior_deviation**2
-            return pull @ weights / 2 - total, pull - gradient
+            (total, gradient), away = self.likelihood(weights), (weights - self._prior_mean) / deviation
+            return away @ away / 2 - total, away / deviation - gradient
 
         start, options = np.array(self.weights, float), {"maxiter": ITERATIONS, "maxcor": ITERATIONS}
         found = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, options=options)
