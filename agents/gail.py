@@ -76,10 +76,15 @@ class Discriminator(LearnedReward):
 
 
 class Reservoir(NoReplay):
-    """A uniform sample of all the rows that it was ever offered (Vitter 1985)."""
+    """A sample of all rollouts (Vitter 1985), in which each doubling of their number has about the same share.
+
+    Otherwise the clumsy first ones, which show where a beginner goes astray, would be outnumbered.
+    """
+
+    WHOLE_ROLLOUTS = 4
 
     def __init__(self, size: int) -> None:
-        self._size, self._offered = size, 0
+        self._size, self._offered, self._rollouts = size, 0, 0
         self._rows: Arrays = {}
 
     @property
@@ -87,17 +92,19 @@ class Reservoir(NoReplay):
         return take(self._rows, slice(self._offered))
 
     def offer(self, rows: Arrays, rng: np.random.Generator) -> None:
-        numbers = self._offered + np.arange(len(next(iter(rows.values()))))
+        chance = self.WHOLE_ROLLOUTS / (self.WHOLE_ROLLOUTS + self._rollouts)
+        chosen = np.flatnonzero(rng.random(len(next(iter(rows.values())))) < chance)
+        numbers = self._offered + np.arange(len(chosen))
         slots = np.where(numbers < self._size, numbers, rng.integers(numbers + 1))
-        self._put(slots[slots < self._size], take(rows, slots < self._size))
-        self._offered += len(numbers)
+        self._put(slots[slots < self._size], take(rows, chosen[slots < self._size]))
+        self._offered, self._rollouts = self._offered + len(chosen), self._rollouts + 1
 
     def state(self) -> Arrays:
-        return self.rows | {"offered": np.array(self._offered)}
+        return self.rows | {"counts": np.array([self._offered, self._rollouts])}
 
     def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
-        self._offered = int(state["offered"])
-        self._put(np.arange(min(self._offered, self._size)), {n: a for n, a in state.items() if n != "offered"})
+        self._offered, self._rollouts = state["counts"].tolist()
+        self._put(np.arange(min(self._offered, self._size)), {n: a for n, a in state.items() if n != "counts"})
 
     def _put(self, slots: np.ndarray, rows: Arrays) -> None:
         self._rows = self._rows or {n: np.empty((self._size, *a.shape[1:]), a.dtype) for n, a in rows.items()}

@@ -20,7 +20,6 @@ CONTROL = {
     "pendulum": ("Pendulum-v1", "sac", 20_000),
     "acrobot": ("Acrobot-v1", "dqn", None),
 }
-PUPIL_STEPS = 150_000
 
 
 def recorded(folder, expert, episodes, seed, settings=None):
@@ -72,7 +71,8 @@ def control(folder, options, env, expert_algorithm, expert_steps):
         if options.pupil:
             # With no periodic evaluations, the environment's rewards do not choose the weights.
             settings = {"agent.reward": results["gail"].model, "evaluation.every": 10**9}
-            results["ppo on gail's reward"] = train_in(folder, "ppo", env, seed, settings=settings, steps=PUPIL_STEPS)
+            pupil = train_in(folder, expert_algorithm, env, seed, settings=settings, steps=expert_steps)
+            results[f"{expert_algorithm} on gail's reward"] = pupil
         for name, result in results.items():
             share = (result.score - low) / (high - low)
             print(f"  {name}: {result.score:.1f}, {share:.1%}; {result.train_seconds:.0f} s training", flush=True)
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="+", choices=["maze", *CONTROL])
     parser.add_argument("--seeds", type=int, nargs="+", default=[104, 105, 106])
     parser.add_argument("--expert", metavar="MODEL", help="in place of one that is trained first")
-    parser.add_argument("--pupil", action="store_true", help="also train PPO from scratch on GAIL's reward")
+    parser.add_argument("--pupil", action="store_true", help="also train the expert's algorithm on GAIL's reward")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for case in options.cases:

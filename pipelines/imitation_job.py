@@ -15,6 +15,7 @@ from ..core.files import Stored, read_arrays, write_arrays
 from ..core.records import ACTION
 from ..environments.demonstrations.files import load_demonstrations
 from ..environments.demonstrations.rows import LAST
+from ..environments.maze import START
 from ..environments.mdp import Mdp, NoMdp, read_mdp
 from ..environments.sources import Source
 from ..networks.torsos import UserNetwork
@@ -103,6 +104,8 @@ class InverseTrainer(ImitationTrainer):
         kinds = states = np.arange(len(mdp.start))
         if self.agent.settings.reward_features == "letters" and mdp.layout is not None and mdp.layout.flat[0]:
             kinds = np.unique(mdp.layout.ravel(), return_inverse=True)[1]
+            # A start is plain ground. With a weight of its own, it could be made a place to stay for ever.
+            kinds[mdp.layout.ravel() == START] = np.bincount(kinds[mdp.reachable()]).argmax()
         return sparse.csr_array((np.ones(len(states)), (states, kinds)))
 
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
