@@ -27,15 +27,17 @@ def inspect(path: PathLike, *, module: PathLike | None = None) -> "RunSummary | 
     optional_module(module)
     if (run := Run(Path(path))).exists():
         return summarize_run(run)
-    if not run.path.is_file():
-        try:
-            return _summarize_model(find_model(path))
-        except UserError:
-            if not any(may_hold(file.name, ".sgf") for file in files_in(run.path) if file.exists()):
-                raise
-    from ..environments.games.go_reading import read_records
+    try:
+        return _summarize_model(find_model(path))
+    except UserError:
+        if not run.path.exists():
+            raise
+        from ..environments.games.go_reading import read_records
 
-    return read_records([run.path])[1]
+        account = read_records([run.path])[1]
+        if not (account.games or any(may_hold(file.name, ".sgf") for file in files_in(run.path))):
+            raise
+        return account
 
 
 def catalog(*, module: PathLike | None = None) -> Catalog:

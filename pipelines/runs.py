@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.errors import UserError
-from ..core.files import STAGING_PREFIX, Stored, numbered_folders, read_record, remove_staging, write_record
+from ..core.files import STAGING_PREFIX, Stored, numbered_folders, read_record, remove, remove_staging, write_record
 from ..core.records import Task
 from ..core.schedules import Budget
 from ..serving.cards import EnvironmentRecord
@@ -89,6 +89,21 @@ class Run:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def beginning(self) -> Iterator[None]:
+        """Holds the lock of a new run. If that fails before it has a record, no folder is left for it."""
+        made = not self.path.exists()
+        with self.locked():
+            self.check_free()
+            self.initial_weights.unlink(missing_ok=True)
+            remove(self.examples)
+            try:
+                yield
+            finally:
+                if made and not self.exists():
+                    with suppress(OSError):
+                        remove(self.path)
 
     def artifacts_at(self, steps: int) -> Artifacts:
         return Artifacts(self.path / "artifacts" / str(steps))

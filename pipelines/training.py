@@ -14,7 +14,6 @@ import gymnasium
 import msgspec
 
 from ..core.errors import UserError
-from ..core.files import remove
 from ..core.schedules import Budget
 from ..environments.games.catalog import find_game, is_game
 from ..environments.games.game import Game
@@ -135,12 +134,9 @@ def train(
     trainer = job.trainer()
     if init is not None:
         trainer.check_fits(initial_weights := weights_of(init))
-    with run.locked():
-        run.check_free()
-        run.initial_weights.unlink(missing_ok=True)
+    with run.beginning():
         if init is not None:
             write_weights(run.initial_weights, initial_weights)
-        remove(run.examples)
         if files:
             with trainer.clock_stopped():
                 job.generate_examples(run, files)

@@ -138,6 +138,7 @@ def test_data_that_does_not_fit_is_refused(algorithm, game, data, cause):
     write_games(seeds=[0])
     with pytest.raises(miai.UserError, match=cause):
         miai.train(algorithm, game, data=data, steps=1, settings={"network.blocks": 0})
+    assert not list(Path().glob("runs/*"))
 
 
 def test_all_stages_lead_to_a_model_that_has_learned_the_records():

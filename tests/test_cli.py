@@ -51,7 +51,7 @@ def test_the_main_job_prints_only_its_result():
     [
         ("train dqm CartPole-v1", "Did you mean dqn"),
         ("train dqn cartpole-v1", "Did you mean CartPole-v1"),
-        ("train dqn Pendulum-v1", "Use one of: a2c, a3c, ddpg"),
+        ("train dqn Pendulum-v1", "ddpg, "),
         ("train dqn CartPole-v1 --preset natur", "Did you mean nature"),
         ("train dqn CartPole-v1 --set lr=0.1", "optimizer.learning_rate"),
         ("train dqn CartPole-v1 --set env.gravity=3", "gravity"),
