@@ -8,7 +8,7 @@ import time
 
 import pyspiel
 
-ROLLOUTS = 20
+SIMULATIONS, ROLLOUTS = 4, 25
 
 size, seconds = int(sys.argv[1]), float(sys.argv[2])
 game = pyspiel.load_game(f"go(board_size={size},komi=7.5)")
@@ -24,8 +24,10 @@ def length_of_a_game():
 # The evaluator, which is in C++, does not tell its moves, so the same kind of game is counted in Python.
 random.seed(0)
 length = statistics.fmean(length_of_a_game() for _ in range(200))
-evaluator, calls, started = pyspiel.RandomRolloutEvaluator(ROLLOUTS, 0), 0, time.monotonic()
+# Only a bot can call it. With so few simulations, the tree costs nothing.
+bot = pyspiel.MCTSBot(game, pyspiel.RandomRolloutEvaluator(ROLLOUTS, 0), 2.0, SIMULATIONS, 1000, False, 0, False)
+calls, started = 0, time.monotonic()
 while (elapsed := time.monotonic() - started) < seconds:
-    evaluator.evaluate(game.new_initial_state())
+    bot.step(game.new_initial_state())
     calls += 1
-print(json.dumps({"rate": calls * ROLLOUTS * length / elapsed}))
+print(json.dumps({"rate": calls * SIMULATIONS * ROLLOUTS * length / elapsed}))
