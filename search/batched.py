@@ -103,7 +103,7 @@ class Search:
     def advance(self, which: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Makes a move in each of these trees, reusing what lies below it. Returns the outcomes for the movers."""
         outcomes = np.empty(len(which), np.int64)
-        simulation.advance(self.forest, self.game.rules, which, moves, self.simulations, outcomes)
+        simulation.advance(self.forest, self.game.rules, which, moves, outcomes)
         self.game.check()
         return outcomes
 
@@ -111,6 +111,10 @@ class Search:
         """Roots must be undecided. `noise` has Gumbel or Gamma variates for each root's moves, as its mode needs."""
         assert budgets.max(initial=0) <= self.simulations
         simulation.begin(self.forest, which, budgets, modes, noise)
+
+    def begin_plainly(self, which: np.ndarray, budget: int) -> None:
+        """Without noise."""
+        self.begin(which, np.full(len(which), budget), np.full(len(which), PLAIN), np.empty((len(which), 0)))
 
     def step(self, leaves_a_tree: int = 1) -> np.ndarray:
         """Makes one call of the oracle, at most, and returns the trees whose searches it has ended."""
@@ -134,7 +138,7 @@ class Search:
     def run(self, which: np.ndarray, check: Check, most_leaves: int = 1) -> Conclusions:
         """Searches these trees to the end without noise, and chooses their best moves."""
         count = len(which)
-        self.begin(which, np.full(count, self.simulations), np.full(count, PLAIN), np.empty((count, 0)))
+        self.begin_plainly(which, self.simulations)
         while count:
             check()
             count -= len(self.step(min(most_leaves, -(-self._batch // count))))

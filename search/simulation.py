@@ -31,6 +31,7 @@ from .tree import (
     Forest,
     add_node,
     back_up,
+    child_of_root,
     edges_of,
     keep_subtree,
     mark_pending,
@@ -245,6 +246,9 @@ def collect_finished(forest: Forest, which: np.ndarray) -> int:
 def begin(forest: Forest, which: np.ndarray, budgets: np.ndarray, modes: np.ndarray, noise: np.ndarray) -> None:
     for row, index in enumerate(which):
         tree = forest.trees[index]
+        # One root may be searched again and again.
+        if tree.nodes + budgets[row] > forest.nodes.shape[1]:
+            keep_subtree(tree, forest.nodes[index], forest.edges[index], ROOT)
         tree.budget, tree.mode, tree.active = budgets[row], modes[row], True
         tree.started = tree.quota = tree.ready = 0
         for offset in range(noise.shape[1]):
@@ -252,11 +256,10 @@ def begin(forest: Forest, which: np.ndarray, budgets: np.ndarray, modes: np.ndar
 
 
 @kernel
-def advance(
-    forest: Forest, rules: Rules, which: np.ndarray, moves: np.ndarray, limit: int, outcomes: np.ndarray
-) -> None:
-    """Makes a move at each root, and keeps up to `limit` of the nodes below it."""
+def advance(forest: Forest, rules: Rules, which: np.ndarray, moves: np.ndarray, outcomes: np.ndarray) -> None:
+    """Makes a move at each root, and keeps the nodes below it."""
     for row, index in enumerate(which):
+        tree, nodes, edges = forest.trees[index], forest.nodes[index], forest.edges[index]
         play(rules, forest.roots[index], moves[row])
-        keep_subtree(forest.trees[index], forest.nodes[index], forest.edges[index], moves[row], limit)
+        keep_subtree(tree, nodes, edges, child_of_root(tree, nodes, edges, moves[row]))
         outcomes[row] = outcome(rules, forest.roots[index])

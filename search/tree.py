@@ -151,13 +151,18 @@ def is_playable(node: Record, edge: Record) -> bool:
 
 
 @kernel
-def keep_subtree(tree: Record, nodes: np.ndarray, edges: np.ndarray, move: int, limit: int) -> None:
-    """Makes the position after `move` the root, and packs its first `limit` nodes to the front."""
-    root = NONE
+def child_of_root(tree: Record, nodes: np.ndarray, edges: np.ndarray, move: int) -> int:
     if tree.nodes:
         for edge in edges_of(nodes[ROOT], edges):
             if edge.move == move:
-                root = edge.child
+                return edge.child
+    return NONE
+
+
+@kernel
+def keep_subtree(tree: Record, nodes: np.ndarray, edges: np.ndarray, root: int) -> None:
+    """Makes a node the root, and packs the first nodes below it to the front. They leave room for a whole search."""
+    limit = len(nodes) // 2
     total, tree.nodes, tree.edges = tree.nodes, 0, 0
     if root == NONE or limit == 0:
         return

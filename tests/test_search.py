@@ -227,3 +227,12 @@ def test_self_play_records_legal_games_and_resigns_only_where_it_may(root):
             line.play(move)
         assert played.may_resign or not played.resigned
         assert played.result == (2 * played.movers[-1] - 1 if played.resigned else line.result)
+
+
+def test_one_root_can_be_searched_again_and_again():
+    game = game_named("connect4")
+    search = Search(game, patterned(game), 2, 10, np.random.default_rng(0))
+    for searches in range(1, 7):
+        search.run(ONLY, bool)
+        (tree, _), nodes = search.forest.trees, search.forest.nodes[0]
+        assert tree["nodes"] <= len(nodes) and nodes[0]["visits"] == 1 + 10 * searches

@@ -15,7 +15,7 @@ from ...environments.games.rules import UNDECIDED
 from ...search.analysis import Candidate, best_candidates
 from ...search.batched import MAX_SIMULATIONS, Search, tree_bytes
 from ...search.players import LEAF_SHARE, TREE_MEMORY, Searcher
-from ...search.tree import PLAIN, ROOT
+from ...search.tree import ROOT
 
 ONLY = np.array([0])
 # The moves that the time left is spread over, if the clock does not say.
@@ -97,7 +97,7 @@ class Thinker:
             game, searcher.oracle, 1, capacity, rng, searcher.tuning, self._leaves, searcher.symmetric, searcher.mix
         )
         # Loads every kernel, which must not happen on the clock.
-        search.begin(ONLY, np.array([2]), np.array([PLAIN]), np.empty((1, 0)))
+        search.begin_plainly(ONLY, 2)
         while not len(search.step()):
             pass
         search.advance(ONLY, search.conclude(ONLY, np.zeros(1)).moves)
@@ -124,7 +124,7 @@ class Thinker:
             spent = search.simulations_run - before, time.monotonic() - started
             return Thought(int(found.moves[0]), float(found.values[0]), mate, *spent, candidates)
 
-        search.begin(ONLY, np.array([budget]), np.array([PLAIN]), np.empty((1, 0)))
+        search.begin_plainly(ONLY, budget)
         while not len(search.step(int(np.clip((search.simulations_run - before) * 2 * LEAF_SHARE, 1, self._leaves)))):
             now = time.monotonic()
             # A root is ready once its wins in one are known.
