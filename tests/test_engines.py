@@ -181,6 +181,17 @@ def test_uci_gives_one_best_move_for_each_go_whatever_it_is_told():
         assert ask(f"position startpos moves {moves}\ngo depth 1", "bestmove")[-1] == "bestmove d8h4"
 
 
+def test_a_ponderhit_searches_the_position_that_was_pondered():
+    with uci("chess") as ask:
+        for other in ("fen 8/8 w", "startpos moves f2f3 e7e5 g2g4 d8h4"):
+            ask(f"position fen 7k/8/6K1/8/8/8/8/R7 w - -\ngo ponder nodes 5\nposition {other}")
+            assert ask("ponderhit\nstop\nisready", "readyok")[-2] == "bestmove a1a8"
+
+
+def test_gtp_refuses_a_number_that_no_float_holds(go_thinker):
+    assert gtp(go_thinker, "fixed_handicap " + "9" * 400)[0].startswith("? syntax error")
+
+
 def test_usi_declares_resigns_and_moves_in_byoyomi():
     with uci("shogi") as ask:
         ask("setoption name USI_Hash value 256\nusinewgame")

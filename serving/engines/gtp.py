@@ -32,8 +32,8 @@ def _color(word: str) -> int:
 
 
 def _number(word: str) -> float:
-    if not re.fullmatch(r"[-+]?([0-9]{1,9}\.?[0-9]*|\.[0-9]+)", word):
-        raise UserError(f"syntax error: {word[:20]!r} is not a number")
+    if not re.fullmatch(r"[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)", word):
+        raise UserError(f"syntax error: {word[:20]!r} is not a number of up to 18 digits")
     return float(word)
 
 
@@ -196,23 +196,18 @@ class GtpEngine:
     def _final_status_list(self, status: str) -> str:
         if status not in ("alive", "dead", "seki"):
             raise UserError("syntax error: a status is alive, dead or seki")
+        if status == "seki":
+            return ""
         stones = self._board.game.board(self._board.line.state)
         dead = stones * self._settled()[0] < 0
-        return (
-            ""
-            if status == "seki"
-            else self._names(np.flatnonzero((stones != 0) & (dead == (status == "dead"))).tolist())
-        )
+        return self._names(np.flatnonzero((stones != 0) & (dead == (status == "dead"))).tolist())
 
     def _loadsgf(self, file: str, move_number: str | None = None) -> None:
         before = None if move_number is None else max(0, int(_number(move_number)) - 1)
         try:
             line = read_sgf(Path(file), self._board.game)
-            line = (
-                read_sgf(Path(file), self._board.game, before)
-                if before is not None and before < len(line.moves)
-                else line
-            )
+            if before is not None and before < len(line.moves):
+                line = read_sgf(Path(file), self._board.game, before)
         except UserError as error:
             raise UserError(f"cannot load file: {error}") from error
         assert isinstance(line.game, Go)

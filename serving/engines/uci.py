@@ -35,7 +35,7 @@ class UciEngine:
             "MoveOverhead": [50, 0, 10_000],
         }
         self._position = ""
-        self._after_ponder: Limit | None = None
+        self._after_ponder: tuple[Line, Limit] | None = None
         self._silent = False
 
     def run(self) -> None:
@@ -94,6 +94,7 @@ class UciEngine:
 
     def _go(self, words: list[str]) -> None:
         """Every `go` gets one `bestmove`, even a bad one."""
+        self._after_ponder = None
         self._thinker.stop()
         no_move = "bestmove (none)" if self._protocol == "uci" else "bestmove resign"
         if self._protocol == "usi" and words[:1] == ["mate"]:
@@ -108,17 +109,17 @@ class UciEngine:
         if line.game.outcome(line.state) == WIN and not {"ponder", "infinite"} & set(words):
             return self._channel.send("bestmove win")
         limit = self._limit(words, line.mover)
-        self._after_ponder = limit if "ponder" in words else None
+        self._after_ponder = (line, limit) if "ponder" in words else None
         return self._start(line, Limit(endless=True) if "ponder" in words else limit)
 
     def _go_on_after_ponder(self) -> None:
         """The tree is kept, and the clock starts now."""
-        limit, self._after_ponder = self._after_ponder, None
-        if limit is not None:
+        search, self._after_ponder = self._after_ponder, None
+        if search is not None:
             self._silent = True
             self._thinker.stop()
             self._silent = False
-            self._start(self._line(), limit)
+            self._start(*search)
 
     def _start(self, line: Line, limit: Limit) -> None:
         def finish(thought: Thought) -> None:
