@@ -9,17 +9,29 @@ from typing import Any
 from ..core.errors import UserError
 from ..core.files import read_text_file
 
-MAX_CONFIG_BYTES = 1_000_000
+MAX_CONFIG_BYTES, MAX_DEPTH = 1_000_000, 32
+# The time and memory that tomllib takes grow with the square of a key's parts.
+LONG_KEY = re.compile(rf"""(\.[ \t]*+([\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
+TOO_DEEP = f"Settings may be nested {MAX_DEPTH} deep, and these go deeper."
 
 # As Python spells them too: passed on as text, "False" would count as true.
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
+def _parse_toml(text: str) -> dict[str, Any]:
+    if LONG_KEY.search(text):
+        raise UserError(TOO_DEEP)
+    return tomllib.loads(text)
+
+
 def read_config_file(path: Path) -> dict[str, Any]:
+    text = read_text_file(path, "config file", MAX_CONFIG_BYTES)
     try:
-        return tomllib.loads(read_text_file(path, "config file", MAX_CONFIG_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from error
+        return _parse_toml(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = text.split("\n")[int(place[1]) - 1].strip(" \t") if place else ""
+        raise UserError(f"{path} is not valid TOML: {error}{line and f', in {line[:80]!r}'}.") from error
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -47,8 +59,8 @@ def parse_value(text: str) -> Any:
         return WORDS[text.lower()]
     for spelling in (text, f"[{text}]"):
         try:
-            return tomllib.loads(f"value = {spelling}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
+            return _parse_toml(f"value = {spelling}")["value"]
+        except (ValueError, RecursionError):
             continue
     try:
         return float(text) if "." in text else text
@@ -56,8 +68,10 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merge(*layers: Mapping[str, Any], depth: int = 1) -> dict[str, Any]:
     """Later layers win, key by key. A dotted key is a path."""
+    if depth > MAX_DEPTH:
+        raise UserError(TOO_DEEP)
     merged: dict[str, Any] = {}
     for layer in layers:
         for dotted, given in layer.items():
@@ -67,7 +81,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
             value = {rest: given} if dot else given
             if isinstance(value, Mapping):
                 earlier = merged.get(key)
-                value = merge(earlier if isinstance(earlier, Mapping) else {}, value)
+                value = merge(earlier if isinstance(earlier, Mapping) else {}, value, depth=depth + 1)
             merged[key] = value
     return merged
 

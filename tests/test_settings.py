@@ -68,6 +68,9 @@ def test_values_are_read_as_people_type_them():
         ("network.hidden=[64,0]", "network.hidden cannot be"),
         ("agent=5", "Unknown setting 'agent'"),
         ("agent.discount", "KEY=VALUE"),
+        ("Agent.Discount=0.9", "Did you mean agent.discount"),
+        pytest.param("agent.discount=" + "9" * 5000, "agent.discount cannot be", id="digits"),
+        pytest.param("env." * 3000 + "a=1", "nested 32 deep", id="depth"),
     ],
 )
 def test_a_bad_setting_is_explained(assignment, message):
@@ -83,6 +86,10 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
         (text.encode("utf-16"), "not UTF-8"),
         (b"a = \n", "line 1"),
         (b"a=" + b"[" * 9999, "TOML"),
+        (b"a=" + b"9" * 5000, "TOML"),
+        (b"a." * 9999 + b"a=1", "nested 32 deep"),
+        (b"[agent]\r\ndouble = True", "line 2, .* in 'double = True'"),
+        ("steps\xa0= 5".encode(), r"steps\\xa0= 5"),
     ):
         path.write_bytes(content)
         with pytest.raises(UserError, match=message):

@@ -133,6 +133,7 @@ def test_a_mistake_in_every_trial_ends_the_sweep_early_and_leaves_it_open(preten
         ({"grid": {"x": [float("nan")]}}, "can store"),
         ({"search": {"x": (0, 1, "log")}}, "LOW above 0"),
         ({"search": {"x": (2, 1)}}, "LOW:HIGH"),
+        ({"search": {"x": (1, 10**400)}}, "LOW:HIGH"),
         ({"grid": dict.fromkeys("abcdefghij", range(100))}, "at most 10,000 runs"),
         ({"workers": 0}, "workers must be"),
         ({"ray_address": "ray://head:10001"}, "HOST:PORT"),

@@ -1,6 +1,5 @@
 """The values that a sweep may give a setting."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -49,7 +48,7 @@ def check_search(spaces: Mapping[str, Any]) -> dict[str, Range | list[Any]]:
 
 def _range(key: str, given: tuple[Any, ...]) -> Range:
     ends, scale = given[:2], given[2:]
-    numbers = len(ends) == 2 and all(type(end) in (int, float) and math.isfinite(end) for end in ends)
+    numbers = len(ends) == 2 and all(type(end) in (int, float) and abs(end) <= 1e30 for end in ends)
     if not (numbers and ends[0] < ends[1] and (not scale or (scale == ("log",) and ends[0] > 0))):
         raise UserError(
             f"The range of {key} must be LOW:HIGH, or LOW:HIGH:log with LOW above 0, not {':'.join(map(str, given))}."
