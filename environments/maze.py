@@ -16,6 +16,7 @@ from .spaces import MAX_CATEGORIES
 
 WALL, FLOOR, MUD, START, GOAL, TRAP = "#.~SGX"
 COLORS = {WALL: "#30343b", FLOOR: "#f4f1e8", MUD: "#b08d57", START: "#cfe3f5", GOAL: "#3a9d5d", TRAP: "#c8443c"}
+SPELLINGS = str.maketrans(" sgx", FLOOR + START + GOAL + TRAP)
 WALKER = "#1f77b4"
 # Up, right, down and left, in rows and columns.
 DIRECTIONS = ((-1, 0), (0, 1), (1, 0), (0, -1))
@@ -43,12 +44,11 @@ def parse_maze(text: str, origin: str) -> np.ndarray:
     filled = [number for number, line in enumerate(lines, 1) if line]
     if not filled:
         raise UserError(f"{origin} is empty. Draw a maze in it.")
-    rows = {number: lines[number - 1].upper().replace(" ", FLOOR) for number in range(filled[0], filled[-1] + 1)}
+    rows = {number: lines[number - 1].translate(SPELLINGS) for number in range(filled[0], filled[-1] + 1)}
     for number, row in rows.items():
         if strange := set(row) - COLORS.keys():
-            column = min(map(row.index, strange))
             raise UserError(
-                f"{origin}, line {number}: {lines[number - 1][column]!r} is no part of a maze. Use # for a wall, "
+                f"{origin}, line {number}: {min(strange, key=row.index)!r} is no part of a maze. Use # for a wall, "
                 ". or a space for floor, ~ for mud, S for a start, G for a goal and X for a trap."
             )
     width = len(rows[filled[0]])

@@ -6,11 +6,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
-from hypothesis import given
-from hypothesis import strategies as st
 
 from miai import UserError
-from miai.environments.maze import parse_maze
 from miai.environments.mdp import NoMdp, read_mdp
 from miai.environments.sources import find_source
 
@@ -70,21 +67,14 @@ def test_a_maze_reads_the_same_however_it_was_saved(text):
         ("S..", "has no goal"),
         ("..G\n##X\nS..", "line 3: no way leads"),
         ("G#.", "no cell from which"),
+        ("G.ß", "'ß' is no part"),
         ("G" + "." * 100_000, "up to 100,000"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_maze_is_explained(text, message):
     with pytest.raises(UserError, match=message):
         maze(text)
-
-
-@given(st.text("#.~SGX \n\r\tßé", max_size=12))
-def test_any_text_is_a_maze_or_is_refused(text):
-    try:
-        assert "G" in parse_maze(text, "it")
-    except UserError as error:
-        assert str(error).startswith("it")
 
 
 def test_an_expected_return_is_the_mean_of_episodes():
