@@ -1,6 +1,7 @@
-"""From a name to a game. Kernels are compiled or loaded only for the game that is opened."""
+"""From a name to a game. Only the game that is opened is imported and compiled."""
 
 import inspect
+import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,13 +15,14 @@ from .board_game import BoardGame
 if TYPE_CHECKING:
     from .game import Game
 
+# Each game's title, and its class as "file:Class".
 BUILT_IN = {
-    "tictactoe": "Tic-tac-toe",
-    "connect4": "Connect Four",
-    "go9": "Go; any size from go5 to go19",
-    "chess": "Chess",
-    "shogi": "Shogi",
-    "backgammon": "Backgammon, without the cube",
+    "tictactoe": ("Tic-tac-toe", "in_a_row:TicTacToe"),
+    "connect4": ("Connect Four", "in_a_row:ConnectFour"),
+    "go9": ("Go; any size from go5 to go19", "go:Go"),
+    "chess": ("Chess", "chess:Chess"),
+    "shogi": ("Shogi", "shogi:Shogi"),
+    "backgammon": ("Backgammon, without the cube", "backgammon:Backgammon"),
 }
 
 
@@ -34,7 +36,7 @@ def user_games(module: ModuleType | None) -> dict[str, type[BoardGame]]:
 
 
 def game_names(module: ModuleType | None) -> dict[str, str]:
-    return BUILT_IN | {
+    return {name: title for name, (title, _) in BUILT_IN.items()} | {
         name: (kind.__doc__ or "").strip().partition("\n")[0] for name, kind in user_games(module).items()
     }
 
@@ -68,14 +70,8 @@ def find_game(name: str, options: Mapping[str, Any] | None = None, module: Modul
 
 
 def _constructor(name: str, module: ModuleType | None) -> "Callable[..., Game | BoardGame]":
-    from .backgammon import Backgammon
-    from .chess import Chess
-    from .go import Go
-    from .in_a_row import ConnectFour, TicTacToe
-    from .shogi import Shogi
-
-    named: dict[str, Callable[..., Any]] = {
-        kind.name: kind for kind in (TicTacToe, ConnectFour, Chess, Shogi, Backgammon)
-    }
-    named |= user_games(module)
-    return named[name] if name in named else partial(Go, int(name[2:]))
+    if name in user_games(module):
+        return user_games(module)[name]
+    size = name.removeprefix("go")
+    kind = pkgutil.resolve_name(f"{__package__}.{BUILT_IN['go9' if size.isdecimal() else name][1]}")
+    return partial(kind, int(size)) if size.isdecimal() else kind
