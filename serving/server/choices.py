@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from google.protobuf import text_format
 
 from ...core.errors import UserError
+from ...core.files import read_text_file
 from ..messages import ModelServerConfig
 
 CONFIG = "models.config"
@@ -43,13 +44,12 @@ class Choices:
             self._complaint = str(error)
 
     def _read(self) -> dict[str, Choice]:
-        try:
-            if self._file.stat().st_size > MAX_CONFIG_BYTES:
-                raise UserError(f"{self._file} is over {MAX_CONFIG_BYTES:,} bytes, too large for a model config.")
-            config = text_format.Parse(self._file.read_text(encoding="utf-8-sig"), ModelServerConfig())
-        except FileNotFoundError:
+        if not self._file.exists():
             return {}
-        except (OSError, UnicodeDecodeError, text_format.ParseError, RecursionError) as error:
+        try:
+            text = read_text_file(self._file, "model config", MAX_CONFIG_BYTES)
+            config = text_format.Parse(text, ModelServerConfig())
+        except (text_format.ParseError, RecursionError) as error:
             raise UserError(f"{self._file} is not a valid model config: {error}") from None
         # A file that is being rewritten is empty for a moment, which must not lift its pins.
         if not config.HasField("model_config_list"):
