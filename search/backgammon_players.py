@@ -19,7 +19,7 @@ MAX_GNUBG_PLIES = 4
 # It sleeps for some 10 ms over each hint, so a core has this many games, each with a process of its own.
 GNUBG_WIDTH = 8
 # The best of a hint's plays, as in "1. Cubeless 0-ply   bar/22* 13/11(2)   Eq.: +0.120".
-HINT = re.compile(r"1\.\s+Cubeless\s+\d-ply\s+(.*?)\s*Eq\.")
+HINT = re.compile(r"1\.\s+Cubeless\s+\d-ply(.{1,100}?)Eq\.")
 PLACES = {"bar": BAR, "off": OFF}
 
 
@@ -90,8 +90,8 @@ def _hinted_row(engine: EngineProcess, state: np.ndarray, boards: np.ndarray, ch
         stops = [PLACES[stop] if stop in PLACES else int(stop) for stop in re.findall(r"bar|off|\d+", path)]
         for origin, end in list(itertools.pairwise(stops)) * int(times or 1):
             if not OFF <= end < origin <= BAR:
-                raise engine.failure(f"answered {hint[1]!r}, which is no play")
+                raise engine.failure(f"answered {hint[1].strip()!r}, which is no play")
             move_checker(board, origin, origin - end)
     for row in np.flatnonzero((boards == board).all(axis=1)):
         return int(row)
-    raise engine.failure(f"answered {hint[1]!r}, which is not legal")
+    raise engine.failure(f"answered {hint[1].strip()!r}, which is not legal")

@@ -61,6 +61,6 @@ class UciPlayer(Player):
         self._engine.send(command)
         rows = [""]
         while rows[-1].partition(" ")[0] != last_word:
-            if not (row := self._engine.receive(check)).startswith("info"):
+            if not (row := " ".join(self._engine.receive(check).split())).startswith("info"):
                 rows.append(row)
         return rows

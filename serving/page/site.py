@@ -1,6 +1,7 @@
 """The page's server. It keeps no game: each request brings its position."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,7 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 
 
 class Question(msgspec.Struct, forbid_unknown_fields=True):
@@ -54,13 +56,13 @@ class Site:
     @web.middleware
     async def _guard(self, request: web.Request, handler: Callable[[web.Request], Awaitable[Any]]) -> Any:
         # Another site can reach a local port through a name of its own, or post a form to it.
-        if self._local and request.url.host not in LOOPBACK:
+        if self._local and not LOCAL_HOST.fullmatch(request.host):
             raise web.HTTPForbidden(text="Open this page as localhost.")
         if request.method == "POST" and request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="Send JSON.")
         try:
             response = await handler(request)
-        except (MiaiError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (MiaiError, msgspec.DecodeError, UnicodeDecodeError, web.RequestPayloadError) as error:
             response = web.Response(text=str(error), status=400)
         response.headers.update(HEADERS)
         return response
