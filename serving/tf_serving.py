@@ -1,13 +1,13 @@
 """TF Serving itself, where it is installed."""
 
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..core.errors import MiaiError, UserError
+from ..core.scratch import scratch_folder
 from .client import GrpcClient
 
 PROGRAM = "tensorflow_model_server"
@@ -17,8 +17,8 @@ START_SECONDS = 120
 @contextmanager
 def served_by_tf_serving(model: Path) -> Iterator[GrpcClient]:
     """Starts it on this one model, and on a private socket, because its ports listen on every interface."""
-    with tempfile.TemporaryDirectory() as scratch:
-        versions, socket, log = Path(scratch, "model"), Path(scratch, "socket"), Path(scratch, "log")
+    with scratch_folder() as scratch:
+        versions, socket, log = scratch / "model", scratch / "socket", scratch / "log"
         versions.mkdir()
         (versions / "1").symlink_to(model.resolve())
         command = [PROGRAM, "--port=0", f"--grpc_socket_path={socket}", "--max_num_load_retries=0"]

@@ -3,7 +3,6 @@
 On one machine those are in shared memory. On Ray the learner holds them, and adds each rollout's change.
 """
 
-import tempfile
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...agents.a3c import A3c
+from ...core.scratch import scratch_folder
 from ..interact import STALENESS, Clock, Outcome
 from .acting import Acting, Recipe, Stint, idle_outcome
 from .host import Site
@@ -51,9 +51,8 @@ def interact_asynchronously(
         with workers.crew(partial(FarLearner, recipe), uses_keras=True) as crew:
             yield from follow(agent, Relay(crew, clock, recipe.num_envs, agent.settings.rollout_steps, 1), True, clock)
         return
-    # Windows keeps a file for as long as it is mapped.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        agent.shared.tofile(path := Path(folder, "shared"))
+    with scratch_folder() as folder:
+        agent.shared.tofile(path := folder / "shared")
         agent.shared = _mapped(path)
         with workers.crew(partial(NearLearner, recipe, path), uses_keras=True) as crew:
             yield from follow(agent, Relay(crew, clock, recipe.num_envs, ENDLESS, 1), False, clock)

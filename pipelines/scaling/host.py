@@ -1,8 +1,8 @@
 """The worker's side of a crew: the same in a process of this machine and in a Ray actor."""
 
 import pickle
-import tempfile
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...core.errors import MiaiError
 from ...core.hardware import keep_freed_memory, keep_to_cores
 from ...core.quiet import import_quietly
+from ...core.scratch import scratch_folder
 from .parcels import UserCode
 
 
@@ -34,7 +35,7 @@ class Host:
     def __init__(self, cores: int) -> None:
         keep_to_cores(cores)
         keep_freed_memory()
-        self._folder = tempfile.TemporaryDirectory(prefix="miai-worker-", ignore_cleanup_errors=True)
+        self._resources = ExitStack()
         self._worker: Any = None
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -50,12 +51,12 @@ class Host:
         return self.call(*request)
 
     def close(self) -> None:
-        with self._folder:
+        with self._resources:
             if hasattr(self._worker, "close"):
                 self._worker.close()
 
     def _start(self, commission: Commission, serial: int) -> None:
-        folder = Path(self._folder.name)
+        folder = self._resources.enter_context(scratch_folder())
         module = commission.code.load(folder / "module") if commission.code else None
         if commission.uses_keras:
             import_quietly("keras")
