@@ -116,7 +116,7 @@ class AlphaZero(Learner):
     def learn(self, fraction: float, halt: Halt) -> dict[str, float]:
         """Updates until each position has been learned from `reuse` times on average."""
         settings, positions = self.settings, self.replay.count
-        if positions < settings.learning_starts:
+        if positions - self.replay.lost < settings.learning_starts:
             return {}
         done = int(ops.convert_to_numpy(self.optimizer.iterations))
         newest = max(settings.learning_starts, math.ceil(settings.window_share * positions))

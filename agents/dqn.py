@@ -108,7 +108,7 @@ class Dqn(Agent):
     def learn(self, position: Position) -> dict[str, float]:
         settings, after = self.settings, position.steps
         before = after - self.context.num_envs
-        if before < 0 or after < settings.learning_starts:
+        if before < 0 or after < settings.learning_starts or self.replay.is_refilling(settings.learning_starts):
             return {}
         if multiples_passed(before, after, settings.target_update_every):
             self._copy_to_target({})

@@ -167,7 +167,7 @@ class Grasp(Agent):
 
     def learn(self, position: Position) -> dict[str, float]:
         settings, metrics = self.settings, {}
-        if position.steps < settings.learning_starts or not self.replay.count:
+        if position.steps < settings.learning_starts or self.replay.count == self.replay.oldest:
             return {}
         held, rate = self.replay.held(), self.context.optimizer.rate_at(position.fraction)
         for _ in range(multiples_passed(position.steps - self.context.num_envs, position.steps, settings.update_every)):

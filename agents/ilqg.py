@@ -140,7 +140,8 @@ class Ilqg(TrajectoryAgent):
         # Over a long horizon at once, a change early on scrambles all that follows, and so is never made.
         horizon, first = self.plant.horizon, min(self.plant.horizon, self.settings.first_reach)
         self._reach = math.ceil(linear(first, horizon, position.fraction, self.settings.growing_fraction))
-        self._probing = not self._known and int(self._rounds.numpy()) % (self.settings.trials + 1) == 0
+        due = int(self._rounds.numpy()) % (self.settings.trials + 1) == 0
+        self._probing = not self._known and (due or self.replay.count == self.replay.oldest)
         self._playing = self.plans()
         # The first trial plays the plans as they are: zeros, or those of --init.
         if self._probing or (self._costs.numpy() == np.float32(NO_PLAN)).any():

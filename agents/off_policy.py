@@ -73,8 +73,8 @@ class OffPolicy(Agent):
         self.update = self.compiler.compile(partial(self.compiler.repeat, self._update))
 
     def learn(self, position: Position) -> dict[str, float]:
-        before = position.steps - self.context.num_envs
-        if before < 0 or position.steps < self.settings.learning_starts:
+        before, starts = position.steps - self.context.num_envs, self.settings.learning_starts
+        if before < 0 or position.steps < starts or self.replay.is_refilling(starts):
             return {}
         metrics: dict[str, float] = {}
         for _ in range(multiples_passed(before, position.steps, self.settings.update_every)):

@@ -72,7 +72,8 @@ class PrioritizedReplay(UniformReplay):
 
     def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
         super().restore(state, rows)
-        _set_leaves(self._tree, self._window() % self._slots, state["priorities"])
+        slots, priorities = self._window() % self._slots, state["priorities"]
+        _set_leaves(self._tree, slots, priorities[len(priorities) - len(slots) :])
         self._highest = float(state["highest"])
 
     def _append(self, observation: Arrays, **arrival: np.ndarray | int) -> np.ndarray:

@@ -21,10 +21,12 @@ class Log(ABC):
 
     # The log's rows are numbered from 0; those in [oldest, count) are still needed.
     count: int = 0
+    # The rows before this one went with a damaged file.
+    lost: int = 0
 
     @property
     def oldest(self) -> int:
-        return 0
+        return self.lost
 
     def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
         """The log from row `first` on, as (start, stop, columns)."""
@@ -163,7 +165,11 @@ class UniformReplay(Replay):
 
     @property
     def oldest(self) -> int:
-        return max(0, self.count - self._slots)
+        return max(self.lost, self.count - self._slots)
+
+    def is_refilling(self, rows: int) -> bool:
+        """Whether a loss has left it with fewer than `rows`, or too few to be sure of a transition."""
+        return self.lost > 0 and self.count - self.lost < max(rows, 8 * len(self._latest))
 
     def start(self, observation: Arrays) -> None:
         self._latest = self._append(observation, previous=NONE, action=0, reward=0, terminal=False)
@@ -215,18 +221,22 @@ class UniformReplay(Replay):
 
     def newest(self, rows: int) -> Arrays:
         """The one-step transitions that start in the newest `rows`."""
-        slots = np.arange(max(0, self.count - min(rows, self._capacity)), self.count) % self._slots
+        slots = np.arange(max(self.lost, self.count - min(rows, self._capacity)), self.count) % self._slots
         return self._transitions(slots[self._following[slots] != NONE], 1)
 
     def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
         return ring_spans(self._columns, max(first, self.oldest), self.count)
 
     def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
+        self.count = self.lost
         for start, columns in rows:
             slot, length = start % self._slots, len(columns["reward"])
             for name, array in columns.items():
                 self._columns[name][slot : slot + length] = array
             self.count = start + length
+        if self.lost:
+            previous, held = self._columns["previous"], np.arange(self.oldest, self.count) % self._slots
+            previous[~np.isin(previous, held)] = NONE
         starts, ends = self._transitions_into(self._window() % self._slots)
         self._following[starts] = ends
 
@@ -237,7 +247,7 @@ class UniformReplay(Replay):
 
     def _window(self) -> np.ndarray:
         """The rows that may be sampled."""
-        return np.arange(max(0, self.count - self._capacity), self.count)
+        return np.arange(max(self.lost, self.count - self._capacity), self.count)
 
     def _append(self, observation: Arrays, **arrival: np.ndarray | int) -> np.ndarray:
         rows = np.arange(self.count, self.count + len(observation[self._observation_names[0]]))
@@ -254,7 +264,7 @@ class UniformReplay(Replay):
         self._following[slots] = successors
 
     def _draw(self, batches: int, size: int) -> np.ndarray:
-        first, wanted = max(0, self.count - self._capacity), batches * size
+        first, wanted = max(self.lost, self.count - self._capacity), batches * size
         slots = np.empty(0, np.int64)
         while len(slots) < wanted:
             # An episode's last row starts no transition.

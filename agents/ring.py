@@ -18,14 +18,17 @@ class Ring(Log):
 
     @property
     def oldest(self) -> int:
-        return max(0, self.count - self._capacity)
+        return max(self.lost, self.count - self._capacity)
 
     def append(self, rows: Arrays) -> None:
         self.count = self._write(self.count, rows)
 
     def held(self) -> Arrays:
-        """Views of all the rows, by slot."""
-        return take(self._columns, slice(self.count - self.oldest))
+        """All the rows, by slot. They are views, unless a loss has left a gap."""
+        size = self.count - self.oldest
+        if self.lost and size < self._capacity:
+            return take(self._columns, np.arange(self.oldest, self.count) % self._capacity)
+        return take(self._columns, slice(size))
 
     def rows_since(self, first: int) -> Iterator[tuple[int, int, Arrays]]:
         return ring_spans(self._columns, max(first, self.oldest), self.count)

@@ -1,6 +1,8 @@
 """Checkpoints: the last two, checksummed, sharing the replay's segments."""
 
+import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +64,36 @@ class Segment(msgspec.Struct, frozen=True):
 class Manifest(Stored, kw_only=True):
     sha256: dict[str, str]
     segments: list[Segment]
+    # The log's `lost`.
+    lost: int = 0
+    # The SHA-256 sum of the other fields, as compact JSON. A manifest without one is taken as it is.
+    seal: str = ""
+
+
+def _seal_of(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode({key: v for key, v in fields.items() if key != "seal"})).hexdigest()
+
+
+def _read_manifest(folder: Path, names: tuple[str, ...]) -> Manifest:
+    """Checks it, and those of the folder's files that are named."""
+    if not (path := folder / MANIFEST).is_file():
+        raise DamagedFile(f"{path} is missing.")
+    # Before its format is believed, as that number may be the damage.
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        if fields.keys() != {"format", "sha256", "segments"} and fields.get("seal") != _seal_of(fields):
+            raise DamagedFile(f"{path} is damaged: its checksum has changed.")
+    manifest = read_record(path, Manifest)
+    for name in names:
+        _check(folder / name, manifest.sha256.get(name))
+    return manifest
+
+
+def _check(path: Path, sha256: str | None) -> None:
+    if not path.is_file():
+        raise DamagedFile(f"{path} is missing.")
+    if checksum(path) != sha256:
+        raise DamagedFile(f"{path} is damaged: its checksum has changed.")
 
 
 class Checkpoints:
@@ -84,7 +116,9 @@ class Checkpoints:
             write_record(staging / STATE, state)
             write_arrays(staging / ARRAYS, arrays | with_prefix(REPLAY_STATE, replay.state()))
             sums = {name: checksum(staging / name) for name in (STATE, ARRAYS)}
-            write_record(staging / MANIFEST, Manifest(sha256=sums, segments=segments))
+            manifest = Manifest(sha256=sums, segments=segments, lost=replay.lost)
+            manifest.seal = _seal_of(msgspec.to_builtins(manifest))
+            write_record(staging / MANIFEST, manifest)
         needed = {self._current, *(self._segment_path(s.start, s.stop) for s in segments + self._segments)}
         for path in (*earlier, *(self._folder / SEGMENTS).glob("*")):
             if path not in needed:
@@ -95,7 +129,8 @@ class Checkpoints:
         """Restores `replay` from the latest sound checkpoint, and returns the rest of it."""
         if (found := self._latest_sound()) is None:
             return None
-        self._current, self._segments = found
+        self._current, manifest = found
+        self._segments, replay.lost = manifest.segments, manifest.lost
         arrays = read_arrays(self._current / ARRAYS)
         replay.restore(under_prefix(REPLAY_STATE, arrays), self._rows())
         return read_record(self._current / STATE, TrainingState), arrays
@@ -104,29 +139,42 @@ class Checkpoints:
         """For a reader without the run's lock, beside a Trainer that keeps replacing checkpoints."""
         for folder in reversed(numbered_folders(self._folder)):
             try:
+                _read_manifest(folder, (STATE,))
                 return read_record(folder / STATE, TrainingState)
             except (DamagedFile, FileNotFoundError):
                 continue
         return None
 
-    def _latest_sound(self) -> tuple[Path, list[Segment]] | None:
-        for folder in reversed(numbered_folders(self._folder)):
+    def _latest_sound(self) -> tuple[Path, Manifest] | None:
+        """If each one needs a damaged segment, the latest makes do with the rows after it."""
+        folders, salvaged = numbered_folders(self._folder), []
+        for folder in reversed(folders):
             try:
-                return folder, self._verify(folder)
-            except (DamagedFile, FileNotFoundError) as error:
+                manifest = _read_manifest(folder, (STATE, ARRAYS))
+            except DamagedFile as error:
                 self.skipped.append(str(error))
-        if self.skipped:
-            raise UserError(f"No checkpoint of this run is sound. {' '.join(self.skipped)} Restore it from a copy.")
+                continue
+            if (sound := self._after_damage(manifest)) is manifest:
+                return folder, manifest
+            salvaged.append((folder, sound))
+        if salvaged:
+            self.skipped.append(f"The replay loses its rows before number {salvaged[0][1].lost:,}.")
+            return salvaged[0]
+        if folders:
+            raise UserError(
+                f"No checkpoint of this run is sound. {' '.join(self.skipped)} Restore it from a copy, or remove "
+                f"{self._folder} to train from the start."
+            )
         return None
 
-    def _verify(self, folder: Path) -> list[Segment]:
-        manifest = read_record(folder / MANIFEST, Manifest)
-        expected = {folder / name: manifest.sha256.get(name) for name in (STATE, ARRAYS)}
-        expected |= {self._segment_path(s.start, s.stop): s.sha256 for s in manifest.segments}
-        for path, digest in expected.items():
-            if checksum(path) != digest:
-                raise DamagedFile(f"{path} is damaged: its checksum has changed.")
-        return manifest.segments
+    def _after_damage(self, manifest: Manifest) -> Manifest:
+        for index, segment in reversed(list(enumerate(manifest.segments))):
+            try:
+                _check(self._segment_path(segment.start, segment.stop), segment.sha256)
+            except DamagedFile as error:
+                self.skipped += [] if str(error) in self.skipped else [str(error)]
+                return msgspec.structs.replace(manifest, segments=manifest.segments[index + 1 :], lost=segment.stop)
+        return manifest
 
     def _rows(self) -> Iterator[tuple[int, Arrays]]:
         for segment in self._segments:

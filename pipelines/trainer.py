@@ -205,8 +205,8 @@ class Trainer(ABC):
         self._best_weights = list(under_prefix(BEST, arrays).values())
         self._rng.bit_generator.state = self.state.random_state
         self.resumed_from = self.state.position.steps
-        for problem in checkpoints.skipped:
-            log.warning("%s Going on from the checkpoint at step %d.", problem, self.resumed_from)
+        if checkpoints.skipped:
+            log.warning("%s Going on from the checkpoint at step %d.", " ".join(checkpoints.skipped), self.resumed_from)
         return checkpoints
 
     def _film(self, steps: int, summaries: SummaryWriter) -> None:

@@ -107,6 +107,26 @@ def test_a_replay_restored_from_its_increments_is_the_same(prioritized, stretche
     assert sampled(restored) == games.transitions(3, 40)
 
 
+@given(st.booleans(), st.integers(1, 30), st.integers(0, 30), st.integers(0, 20))
+def test_a_replay_that_lost_its_older_rows_gives_only_true_transitions(prioritized, before, after, later):
+    replay, games = filled(prioritized, 3, 40, 3, before)
+    restored = make_replay(prioritized, 3, 40, 3)
+    restored.lost = replay.count
+    games.play(replay, after)
+    restored.restore(replay.state(), [(start, columns) for start, _, columns in replay.rows_since(restored.lost)])
+    games.current = [games._begin() for _ in range(3)]
+    restored.start(games.observation())
+    games.play(restored, later)
+    assert restored.is_refilling(0) == (restored.count - restored.lost < 24)
+    if not restored.is_refilling(0):
+        # Frames from before the loss are blank, so only the newest of each stack is compared.
+        found, expected = (
+            {stack[3::4]: (*rest, last[3::4]) for stack, (*rest, last) in transitions.items()}
+            for transitions in (sampled(restored), games.transitions(3, min(40, restored.count - restored.lost)))
+        )
+        assert found == expected
+
+
 @given(st.booleans(), st.integers(1, 3), st.lists(st.tuples(st.booleans(), st.integers(1, 6)), min_size=1, max_size=9))
 def test_excerpts_from_two_actors_give_each_transition_once_and_whole(prioritized, envs, orders):
     actors = [filled(False, envs, 16 * envs, 1, 0, seed) for seed in (0, 1)]
