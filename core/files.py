@@ -40,6 +40,11 @@ def staged(target: Path) -> Iterator[Path]:
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
         staging.replace(target)
+    except OSError as error:
+        # A failed write names no file, or one that is about to go.
+        if error.errno and (error.filename is None or STAGING_PREFIX in f"{error.filename}{error.filename2}"):
+            raise OSError(error.errno, error.strerror, str(target)) from error
+        raise
     finally:
         remove(staging)
 
@@ -49,6 +54,15 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    """Stops at the first failure, where `shutil.copytree` would go on and report a list of them."""
+    with staged(target) as staging:
+        staging.mkdir()
+        for path in sorted(source.rglob("*")):
+            copy = staging / path.relative_to(source)
+            copy.mkdir() if path.is_dir() else shutil.copyfile(path, copy)
 
 
 def remove_staging(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..serving.versions import add_version
+from ..serving.versions import add_version, find_copy
 from .artifacts import Artifacts, Pushed
 
 
@@ -16,4 +16,11 @@ def push(artifacts: Artifacts, folder: Path) -> Path | None:
 
 def already_pushed(artifacts: Artifacts, folder: Path) -> Path | None:
     version = Path(artifacts.pusher.read().version) if artifacts.pusher.exists() else None
-    return version if version is not None and version.parent == folder and version.is_dir() else None
+    if version is not None and version.parent == folder and version.is_dir():
+        return version
+    # A run may have been stopped between the push and its record.
+    if (
+        version := find_copy(artifacts.saved_model, folder) if artifacts.infra_validator.exists() else None
+    ) is not None:
+        artifacts.pusher.publish(Pushed(version=str(version)))
+    return version

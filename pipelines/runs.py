@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..core.errors import UserError
+from ..core.errors import MiaiError, UserError
 from ..core.files import STAGING_PREFIX, Stored, numbered_folders, read_record, remove, remove_staging, write_record
 from ..core.records import Task
 from ..core.schedules import Budget
@@ -59,6 +59,8 @@ class Run:
         return self._record.is_file()
 
     def read(self) -> RunRecord:
+        if not self.exists() and self._lock.exists():
+            raise UserError(f"{self.path} has no record yet. If its `miai train` was stopped, repeat that.")
         if not self.exists():
             raise UserError(f"{self.path} is not a run: it has no {self._record.name}.")
         return read_record(self._record, RunRecord)
@@ -94,16 +96,21 @@ class Run:
     def beginning(self) -> Iterator[None]:
         """Holds the lock of a new run. If that fails before it has a record, no folder is left for it."""
         made = not self.path.exists()
-        with self.locked():
-            self.check_free()
-            self.initial_weights.unlink(missing_ok=True)
-            remove(self.examples)
-            try:
-                yield
-            finally:
-                if made and not self.exists():
-                    with suppress(OSError):
-                        remove(self.path)
+        try:
+            with self.locked():
+                self.check_free()
+                self.initial_weights.unlink(missing_ok=True)
+                remove(self.examples)
+                try:
+                    yield
+                finally:
+                    if made and not self.exists():
+                        with suppress(OSError):
+                            remove(self.path)
+        except OSError as error:
+            if self.exists():
+                raise
+            raise MiaiError(f"{error}. The run has not begun. Once that is mended, repeat the command.") from error
 
     def artifacts_at(self, steps: int) -> Artifacts:
         return Artifacts(self.path / "artifacts" / str(steps))

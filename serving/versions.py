@@ -1,13 +1,13 @@
 """Folders of models as TF Serving reads them: NAME/VERSION/."""
 
+import filecmp
 import re
-import shutil
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
 from ..core.errors import UserError
-from ..core.files import numbered_folders, remove_staging, staged
+from ..core.files import copy_folder, numbered_folders, remove_staging
 
 SHIPPED = Path(__file__).resolve().parents[1] / "saved_models"
 LOCAL = Path("saved_models")
@@ -40,6 +40,14 @@ def add_version(model: Path, folder: Path) -> Path:
     remove_staging(folder)
     served = served_version(folder)
     target = folder / str(int(served.name) + 1 if served else 1)
-    with staged(target) as staging:
-        shutil.copytree(model, staging)
+    copy_folder(model, target)
     return target
+
+
+def find_copy(model: Path, folder: Path) -> Path | None:
+    """The version that has every byte of this SavedModel, its card included."""
+    names = [path.relative_to(model) for path in sorted(model.rglob("*")) if path.is_file()]
+    for version in reversed(numbered_folders(folder)):
+        if all((version / n).is_file() and filecmp.cmp(model / n, version / n, shallow=False) for n in names):
+            return version
+    return None

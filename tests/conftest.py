@@ -24,16 +24,6 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_validator_process(monkeypatch):
     """Checks the export in this process, which saves starting TensorFlow again in tests of other things."""
-    from contextlib import contextmanager
+    from helpers import validate_here
 
-    from miai.pipelines import runner
-    from miai.pipelines.artifacts import Blessing
-    from miai.serving.probe import check_answers
-
-    @contextmanager
-    def validating(artifacts):
-        yield
-        check_answers(artifacts.saved_model, artifacts.probe)
-        artifacts.infra_validator.publish(Blessing(blessed=True, reason="checked in the test's process"))
-
-    monkeypatch.setattr(runner, "validating", validating)
+    monkeypatch.setattr("miai.pipelines.runner.validating", validate_here)

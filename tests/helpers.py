@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,17 @@ def untrained_model(game, **options):
     evaluation = {"games": 2, "periodic_games": 2, "rollouts": 1, "simulations": 0, "periodic_simulations": 0}
     settings = {"network": {"blocks": 1, "width": 8}, "search.batch": 1, "evaluation": evaluation}
     return miai.train("alphazero", game, steps=1, settings=settings, **options).pushed
+
+
+@contextmanager
+def validate_here(artifacts):
+    """The InfraValidator's check, without its process."""
+    from miai.pipelines.artifacts import Blessing
+    from miai.serving.probe import check_answers
+
+    yield
+    check_answers(artifacts.saved_model, artifacts.probe)
+    artifacts.infra_validator.publish(Blessing(blessed=True, reason="checked in the test's process"))
 
 
 def quick_arguments(algorithm="dqn"):

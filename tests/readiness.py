@@ -25,7 +25,8 @@ def graph_of(model):
     return saved_model_pb2.SavedModel.FromString(Path(model, "saved_model.pb").read_bytes()).meta_graphs[0]
 
 
-def check_ready_for_tf_serving(model):
+def check_graph(model):
+    """Returns its signatures."""
     graph = graph_of(model)
     assert list(graph.meta_info_def.tags) == ["serve"]
     assert not {node.op for node in nodes_of(graph)} - set(LONG_STANDING.split())
@@ -38,7 +39,11 @@ def check_ready_for_tf_serving(model):
         assert signature.method_name == "tensorflow/serving/predict"
         for info in (*signature.inputs.values(), *signature.outputs.values()):
             assert info.tensor_shape.dim[0].size == -1 and tf.as_dtype(info.dtype) not in (tf.float16, tf.uint16)
+    return signatures
 
+
+def check_ready_for_tf_serving(model):
+    signatures = check_graph(model)
     records = tf.data.TFRecordDataset(str(Path(model, "assets.extra", "tf_serving_warmup_requests")))
     requests = [PredictionLog.FromString(record).predict_log.request for record in records.as_numpy_iterator()]
     assert {request.model_spec.signature_name for request in requests} == signatures.keys() and len(requests) <= 1000

@@ -2,10 +2,11 @@ import copy
 import errno
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from helpers import TASKS, command, quick_arguments, quick_train, run_cli
 
 import miai
 from miai import MiaiError, NotFinite, UserError
+from miai.agents.ring import Ring
 from miai.core import files
+from miai.core.scratch import scratch_folder
+from miai.pipelines.checkpoints import Checkpoints, TrainingState
 from miai.pipelines.environment_trainer import EnvironmentTrainer
 from miai.pipelines.runs import Run
 
@@ -87,7 +91,7 @@ def test_nothing_is_overwritten_and_a_run_is_not_shared():
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(checkpoint_at_every_step):
-    quick_train(settings=OFTEN, steps=100, out="whole")
+    quick_train(settings=OFTEN | {"hardware.xla": False}, steps=100, out="whole")
     miai.resume("whole", steps=104)
     for index, pattern in enumerate(("*/arrays.zst", "*/state.json", "*/manifest.json", "replay/*")):
         run = Path(shutil.copytree("whole", f"run{index}"))
@@ -100,6 +104,70 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(checkpoint_at_every_st
         path.write_bytes(b"")
     with pytest.raises(UserError, match="No checkpoint of this run is sound"):
         miai.resume("whole", steps=108)
+
+
+def saved_ring(*counts):
+    """With a checkpoint at each count of rows. A row holds its own number."""
+    ring, checkpoints = Ring({"number": ((), "int64")}, 8, ""), Checkpoints(Path("checkpoints"))
+    checkpoints.load(ring)
+    for count in counts:
+        ring.append({"number": np.arange(ring.count, count)})
+        checkpoints.save(TrainingState(updates=count), {}, ring)
+    return ring
+
+
+def test_any_change_to_a_manifest_is_noticed():
+    saved_ring(2, 4)
+    path = Path("checkpoints/2/manifest.json")
+    whole, fields = path.read_bytes(), json.loads(path.read_bytes())
+    changed = [
+        whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :] for at in range(len(whole)) for bit in (1, 2, 128)
+    ]
+    for text in (*changed, b"", b"[]", json.dumps(fields | {"segments": fields["segments"][:1]}).encode()):
+        path.write_bytes(text)
+        assert Checkpoints(Path("checkpoints")).latest_state().updates == 2, text
+    path.write_text(json.dumps({key: fields[key] for key in ("format", "sha256", "segments")}))
+    assert saved_ring().count == 4
+
+
+def test_damage_to_rows_that_both_checkpoints_need_costs_only_the_rows_up_to_there():
+    saved_ring(2, 4, 6, 7)
+    Path("checkpoints/replay/2-4.zst").unlink()
+    assert saved_ring().held()["number"].tolist() == [4, 5, 6]
+    saved_ring(9, 10)
+    assert saved_ring().held()["number"].tolist() == [4, 5, 6, 7, 8, 9]
+    assert sorted(saved_ring(14).held()["number"]) == list(range(6, 14))
+
+
+def test_learning_waits_for_a_replay_that_was_lost_whole():
+    def updates():
+        return Checkpoints(Path("run/checkpoints")).latest_state().updates
+
+    quick_train(settings={"agent.prioritized": True, "hardware.xla": False}, steps=100, out="run")
+    before = updates()
+    shutil.rmtree("run/checkpoints/replay")
+    assert miai.resume("run", steps=140).resumed_from == 100 and updates() == before
+    assert miai.resume("run", steps=200).resumed_from == 140 and updates() > before
+
+
+def test_a_push_that_was_not_recorded_is_not_made_again():
+    first = quick_train(steps=40, out="run")
+    shutil.rmtree("run/artifacts/40/pusher")
+    assert miai.resume("run").pushed == miai.inspect("run").pushed == first.pushed
+
+
+def test_the_scratch_folder_of_a_killed_process_goes_when_the_next_is_made(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    script = "from miai.core.scratch import scratch_folder\nwith scratch_folder() as f: print(f, flush=True); input()"
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([sys.executable, "-c", script], text=True, **options) as process:
+        theirs = Path(process.stdout.readline().strip())
+        with scratch_folder() as ours, scratch_folder():
+            assert theirs.is_dir() and ours.is_dir()
+        process.kill()
+    with scratch_folder():
+        assert not theirs.exists()
+    assert not list(tmp_path.iterdir())
 
 
 def test_checkpoints_write_only_new_rows_and_drop_old_ones(checkpoint_at_every_step):
@@ -116,8 +184,8 @@ def test_a_nan_stops_the_run_and_its_last_checkpoint_stays(checkpoint_at_every_s
     assert miai.resume("run", steps=140).resumed_from == 29 * 4
 
 
-@pytest.mark.parametrize("stride", [9, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(monkeypatch, stride):
+def test_a_disk_that_fills_leaves_a_run_that_resumes(monkeypatch):
+    """test_mishaps.py tries each write, under each loop."""
     sync, writes_left = os.fsync, 0
 
     def sync_until_full(descriptor):
@@ -128,7 +196,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(monkeypatch, s
         sync(descriptor)
 
     monkeypatch.setattr(files.os, "fsync", sync_until_full)
-    for allowed in range(1, 100, stride):
+    for allowed in range(1, 100, 9):
         writes_left, run, served = allowed, f"run{allowed}", Path(f"served{allowed}")
         try:
             quick_train(steps=40, out=run, push_to=served)
@@ -165,17 +233,3 @@ def test_a_signal_checkpoints_the_run(number, workers):
     steps = miai.inspect("run").checkpoint.steps
     result = miai.resume("run", steps=steps + 100, module=TASKS)
     assert (result.resumed_from, result.steps) == (steps, steps + 100)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("moment", ["run.json", "checkpoints/2", "artifacts/*/trainer", "artifacts/*/evaluator"])
-def test_a_killed_run_resumes(moment):
-    process = start_training("run", "--steps", "20000", "--set", "checkpoint_seconds=0.1")
-    wait_for(process, "run", moment)
-    time.sleep(random.Random(moment).uniform(0, 0.3))
-    process.kill()
-    process.communicate()
-    checkpoint = miai.inspect("run").checkpoint
-    result = json.loads(run_cli("resume", "run", "--module", TASKS, "--json").stdout)
-    assert (result["resumed_from"], result["steps"]) == (checkpoint.steps if checkpoint else 0, 20000)
-    assert miai.load(result["pushed"]).card.score.mean == result["score"]

@@ -15,9 +15,10 @@ from games import game_named, oracle_of
 from helpers import ROOT, quick_train, stored_transitions
 from hypothesis import given
 from hypothesis import strategies as st
+from inline import Inline
 
 import miai
-from miai.core.errors import MiaiError, WorkerDied
+from miai.core.errors import MiaiError
 from miai.core.schedules import Budget, Position
 from miai.core.threads import Halt
 from miai.core.user_module import load_module
@@ -25,7 +26,6 @@ from miai.environments.games.go_rollouts import FEATURES, RolloutPolicy
 from miai.pipelines.interact import Clock
 from miai.pipelines.reports.curves import read_curves
 from miai.pipelines.scaling import crew, host, leaves, relay, workers
-from miai.pipelines.scaling.cluster import Cluster, Link
 from miai.pipelines.scaling.crew import Crew
 from miai.pipelines.scaling.parcels import UserCode
 from miai.pipelines.scaling.sent_models import SentModel
@@ -34,39 +34,6 @@ from miai.search.mixing import Mix
 from miai.search.players import Searcher
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
-
-
-class Inline(Cluster):
-    """Its workers answer at once, by way of a pickle. One dies at each call of work whose number is `fatal`."""
-
-    deaths = (WorkerDied,)
-
-    def __init__(self, size, fatal=()):
-        self.size, self.fatal, self.calls, self.hired = size, fatal, 0, 0
-
-    def start(self):
-        self.hired += 1
-        return InlineLink(self)
-
-
-class InlineLink(Link):
-    def __init__(self, cluster):
-        self.cluster, self.host = cluster, host.Host(1)
-
-    def call(self, method, *arguments):
-        future = Future()
-        self.cluster.calls += method != "start"
-        if self.host is None or (method != "start" and self.cluster.calls in self.cluster.fatal):
-            self.close(patient=False)
-            future.set_exception(WorkerDied("Its node is gone."))
-        else:
-            future.set_result(pickle.loads(pickle.dumps(self.host.call(method, *arguments))))
-        return future
-
-    def close(self, patient):
-        if self.host is not None:
-            self.host.close()
-        self.host = None
 
 
 @pytest.fixture(autouse=True)
