@@ -7,6 +7,7 @@ from .core.errors import Interrupted, MiaiError, NotFinite, UserError
 
 if TYPE_CHECKING:
     from .environments.games.board_game import BoardGame
+    from .pipelines.algorithms import register_agent
     from .pipelines.analyzing import analyze
     from .pipelines.engines import engine
     from .pipelines.hosting import serve
@@ -45,6 +46,7 @@ __all__ = [
     "play",
     "py_environment",
     "record",
+    "register_agent",
     "report",
     "resume",
     "serve",
@@ -71,6 +73,7 @@ _HOMES = {
     "play": "pipelines.page",
     "py_environment": "pipelines.interop",
     "record": "pipelines.recording",
+    "register_agent": "pipelines.algorithms",
     "report": "pipelines.reports.reporting",
     "resume": "pipelines.training",
     "serve": "pipelines.hosting",

@@ -18,7 +18,7 @@ from ..networks.optimizers import OptimizerSettings
 from ..networks.torsos import NetworkBuilder
 from .compiled import make_compiler
 from .policies import Policy
-from .replay import NEXT, Log, Replay
+from .replay import NEXT, Log, NoReplay, Replay
 
 
 class AgentSettings(Settings, frozen=True):
@@ -92,15 +92,15 @@ class Learner:
 class Agent(Learner, ABC):
     """A learner that chooses actions in environments."""
 
-    settings_type: ClassVar[type[AgentSettings]]
+    settings_type: ClassVar[type[AgentSettings]] = AgentSettings
     # An off-policy agent can learn while the environments are still stepping.
-    off_policy: ClassVar[bool]
+    off_policy: ClassVar[bool] = False
 
     settings: AgentSettings
     replay: Replay
 
     def __init__(self, context: Context, settings: Any) -> None:
-        self.context, self.settings = context, settings
+        self.context, self.settings, self.replay = context, settings, NoReplay()
         super().__init__(self.make_policy(context.networks, context.task, settings), context.xla)
 
     @classmethod

@@ -19,7 +19,7 @@ Preset = Annotated[str | None, Option(metavar="P", help="By default, the environ
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings that override the preset.")]
 Init = Annotated[str | None, Option(metavar="MODEL", help="Start from this model's weights.")]
 Model = Annotated[str, Argument(help="A run folder, a SavedModel folder, or a name from `miai list`.")]
-Module = Annotated[str | None, Option(metavar="FILE.py", help="Your environments, games, network or callback.")]
+Module = Annotated[str | None, Option(metavar="FILE.py", help="Your environments, games, agents, network or callback.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
 Steps = Annotated[float | None, Option(metavar="N", help="Environment steps, as a total for the run.")]
 Minutes = Annotated[float | None, Option(metavar="M", help="Minutes of training, as a total for the run.")]

@@ -58,7 +58,7 @@ class ImitationJob(EnvironmentJob):
     def trainer(self) -> "ImitationTrainer":
         if self.mdp is not None:
             return InverseTrainer(self, self.mdp)
-        return CloningTrainer(self) if self.agent_type is Cloning else ImitationTrainer(self)
+        return CloningTrainer(self) if issubclass(self.agent_type, Cloning) else ImitationTrainer(self)
 
 
 class ImitationTrainer(EnvironmentTrainer):

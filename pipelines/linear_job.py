@@ -39,9 +39,9 @@ class LinearJob(EnvironmentJob):
             self.config = self.configure(self.algorithm, record.config)
 
     def trainer(self) -> "LinearTrainer":
-        if self.agent_type is ValueIteration:
+        if issubclass(self.agent_type, ValueIteration):
             return PlanningTrainer(self)
-        return BanditTrainer(self) if self.agent_type is MultiArmed else TdTrainer(self)
+        return BanditTrainer(self) if issubclass(self.agent_type, MultiArmed) else TdTrainer(self)
 
     def _tile_ranges(self) -> dict[str, Any]:
         source, given = self.source, self.config.agent.features

@@ -73,6 +73,7 @@ def train(
     observation's shape and returns a new Keras model, to stand in for the built-in torso. `data` names the
     records or demonstrations to learn from. `workers` act for the learner, on Ray if there is a `ray_address`.
     """
+    user_module = optional_module(module)
     chosen = find_algorithm(algorithm)
     budget, seed = given_budget(steps, minutes), whole_number("seed", seed, 0)
     files = existing_paths(data)
@@ -81,7 +82,6 @@ def train(
             f"{algorithm} learns from {'no files. Leave out' if files else 'files. Name them with'} --data."
         )
     overrides = merge(read_config_file(Path(config)) if config else {}, settings or {})
-    user_module = optional_module(module)
     source = _open_task(env, overrides, user_module, chosen)
     check_fit(algorithm, source.task, source.name, source.family if isinstance(source, Game) else "")
     family = source.family if isinstance(source, Game) else _family(chosen, source)

@@ -54,6 +54,7 @@ def sweep(
     `grid` lists values, of which every combination is a trial. `search` has Optuna choose `trials` of them, from
     lists or from tuples (low, high) and (low, high, "log"). The same call goes on where an earlier one stopped.
     """
+    user_module = optional_module(module)
     find_algorithm(algorithm)
     if not isinstance(env, str):
         raise UserError("A sweep takes the name of an environment. Register yours in a module.")
@@ -80,7 +81,7 @@ def sweep(
     count = whole_number("trials", DEFAULT_TRIALS if trials is None else trials, 1) if search else Grid(plan.grid).size
     if count * (seeds := whole_number("seeds", seeds, 1)) > MAX_RUNS:
         raise UserError(f"A sweep has at most {MAX_RUNS:,} runs, and this is {count:,} trials of {seeds:,} seeds.")
-    helpers = Workers.given(workers, ray_address, optional_module(module))
+    helpers = Workers.given(workers, ray_address, user_module)
     folder = _default_folder(plan) if out is None else Path(out)
     with _opened(folder, plan) as record:
         # A search that goes on must not draw the same numbers again.
