@@ -8,9 +8,19 @@ from typing import TYPE_CHECKING, Any
 from ..pipelines.overrides import flatten
 
 if TYPE_CHECKING:
+    from ..core.schedules import Position
     from ..environments.games.go_reading import Account
+    from ..pipelines.checkpoints import Evaluation
     from ..pipelines.reports.reporting import Report
-    from ..pipelines.results import Catalog, ModelSummary, Recorded, RunSummary, TrainResult, Watched
+    from ..pipelines.results import (
+        Catalog,
+        DemonstrationSummary,
+        ModelSummary,
+        Recorded,
+        RunSummary,
+        TrainResult,
+        Watched,
+    )
     from ..pipelines.sweeps.records import SweepResult
     from ..search.analysis import Analysis
     from ..search.matches import MatchResult
@@ -21,6 +31,11 @@ def _table(rows: Mapping[str, Any], indent: str = "") -> str:
     rows = {label: value for label, value in rows.items() if value is not None}
     width = max(map(len, rows), default=0)
     return "\n".join(f"{indent}{label:<{width}}  {value}" for label, value in rows.items())
+
+
+def _printable(text: str) -> str:
+    """What a file holds or is called must not steer the terminal."""
+    return "".join(filter(str.isprintable, text))
 
 
 def training(result: TrainResult) -> str:
@@ -107,13 +122,33 @@ def _records(account: Account) -> str:
     }
     lists = {"Skipped": account.skipped_games, "Cut short": account.shortened_games}
     remarks = [f"{title} {each.game}: {each.reason}" for title, games in lists.items() for each in games]
-    # A file's name must not steer the terminal.
-    return "\n".join([*("".join(filter(str.isprintable, remark)) for remark in remarks), _table(rows)])
+    return "\n".join([*map(_printable, remarks), _table(rows)])
 
 
-def summary(result: RunSummary | ModelSummary | Account) -> str:
-    from ..pipelines.results import ModelSummary, RunSummary
+def _demonstrations(result: DemonstrationSummary) -> str:
+    rows = {
+        "Demonstrations": result.path + f", {result.files:,} files" * (result.files > 1),
+        "Recorded in": ", ".join(result.environments) or None,
+        "Episodes": f"{result.episodes:,}",
+        "Steps": f"{result.steps:,}",
+        "Each step": ", ".join(name + f" {list(shape)}" * bool(shape) for name, shape in result.shapes.items()),
+    }
+    return _table({label: text and _printable(text) for label, text in rows.items()})
 
+
+def _checkpoint(at: Position | None) -> str:
+    return f"step {at.steps:,}, {at.seconds:.0f} s, {at.fraction:.0%} of its schedules" if at else "none"
+
+
+def _evaluations(evaluations: list[Evaluation]) -> str:
+    return ", ".join(f"{each.mean:.4g} at {each.steps:,}" for each in evaluations)
+
+
+def summary(result: RunSummary | ModelSummary | DemonstrationSummary | Account) -> str:
+    from ..pipelines.results import DemonstrationSummary, ModelSummary, RunSummary
+
+    if isinstance(result, DemonstrationSummary):
+        return _demonstrations(result)
     if not isinstance(result, ModelSummary | RunSummary):
         return _records(result)
     origin: Any
@@ -126,15 +161,18 @@ def summary(result: RunSummary | ModelSummary | Account) -> str:
             "Trained": f"{card.steps:,} steps in {card.train_seconds:.0f} s; chosen at step {card.chosen_at_step:,}",
         }
     else:
-        origin, at = result.record, result.checkpoint
+        origin = result.record
         totals = {"steps": result.record.budget.steps, "minutes": result.record.budget.minutes}
         rows = {
             "Run": result.path,
             "Budget": ", ".join(f"{total:,} {unit}" for unit, total in totals.items() if total is not None),
-            "Checkpoint": f"step {at.steps:,}, {at.seconds:.0f} s, {at.fraction:.0%} of its schedules"
-            if at
-            else "none",
-            "Evaluations": ", ".join(f"{e.mean:.4g} at {e.steps:,}" for e in result.evaluations[-5:]) or None,
+            "Checkpoint": _checkpoint(result.checkpoint),
+            **{
+                f"  {name}": _checkpoint(stage.checkpoint)
+                + f"; scoring {_evaluations(stage.evaluations[-1:])}" * bool(stage.evaluations)
+                for name, stage in result.stages.items()
+            },
+            "Evaluations": _evaluations(result.evaluations[-5:]) or None,
             "Model": result.model or f"none yet; miai resume {result.path}",
             "Score": result.evaluator and result.evaluator.score,
             "Evaluator": result.evaluator and result.evaluator.reason,

@@ -99,12 +99,12 @@ def resume(
 @app.command()
 def inspect(
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Runs, models, and files, folders or archives of SGF.")
+        list[str], Argument(metavar="PATH...", help="Runs, models, demonstrations, and files or archives of SGF.")
     ],
     module: Module = None,
     json: Json = False,
 ) -> None:
-    """Show what runs, models and game records hold. With --json, one line each."""
+    """Show what runs, models, demonstrations and game records hold. With --json, one line each."""
     from .. import inspect
 
     for path in paths:

@@ -14,6 +14,12 @@ from ..core.scores import Score
 Manifest = TypeVar("Manifest", bound=Stored)
 
 
+class Reached(Stored, kw_only=True):
+    """Of a round of AlphaGo's games, and a part of the manifest of each stage."""
+
+    position: Position
+
+
 class Trained(Stored, kw_only=True):
     position: Position
     solved: bool

@@ -69,6 +69,11 @@ class ModelSummary(msgspec.Struct, tag="model", tag_field="kind"):
     card: ModelCard
 
 
+class StageSummary(msgspec.Struct):
+    checkpoint: Position
+    evaluations: list[Evaluation]
+
+
 class RunSummary(msgspec.Struct, tag="run", tag_field="kind"):
     path: str
     record: RunRecord
@@ -78,6 +83,19 @@ class RunSummary(msgspec.Struct, tag="run", tag_field="kind"):
     evaluator: Blessing | None
     infra_validator: Blessing | None
     pushed: str | None
+    # AlphaGo's, of which `checkpoint` is the sum.
+    stages: dict[str, StageSummary] = {}
+
+
+class DemonstrationSummary(msgspec.Struct, tag="demonstrations", tag_field="kind"):
+    path: str
+    files: int
+    episodes: int
+    steps: int
+    # Those that `miai record` wrote into the files.
+    environments: list[str]
+    # The shape of one step of each array, in the first file.
+    shapes: dict[str, tuple[int, ...]]
 
 
 class Catalog(msgspec.Struct):

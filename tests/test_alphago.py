@@ -12,6 +12,7 @@ from readiness import check_ready_for_tf_serving
 
 import miai
 from miai.agents.alphago import move_terms, value_terms
+from miai.cli import text
 from miai.environments.games.against_opponent import AgainstOpponent
 from miai.environments.games.go_examples import play_for_values
 from miai.environments.games.go_planes import SENSIBLE
@@ -145,6 +146,10 @@ def test_all_stages_lead_to_a_model_that_has_learned_the_records():
     write_games()
     result = quick_train()
     assert set(stages_of(result)) == {"rollout", "supervised", "reinforce", "games", "value"}
+    summary = miai.inspect(result.run)
+    assert list(summary.stages) == ["rollout", "supervised", "reinforce", "games", "value"]
+    assert (summary.checkpoint.steps, summary.checkpoint.fraction) == (result.steps, pytest.approx(1))
+    assert "\n  supervised  step" in text.summary(summary)
     check_ready_for_tf_serving(Path(result.pushed))
     # A guess would get one in twenty.
     found = miai.evaluate(result.pushed, data=["games.sgf", write_games("new.sgf", range(300, 700))])
@@ -176,6 +181,7 @@ def test_stages_resume_and_are_reused_until_their_inputs_change():
 
     with pytest.raises(KeyboardInterrupt):
         quick_train({"value.territory_weight": 1}, out="runs/second", on_progress=stop_once)
+    assert 0.5 < miai.inspect("runs/second").checkpoint.fraction < 1
     Path("games.sgf").unlink()
     second = miai.resume("runs/second")
     assert second.resumed_from == first.steps - 320

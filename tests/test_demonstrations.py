@@ -52,6 +52,21 @@ def test_a_recording_is_the_models_episodes_in_order_in_either_format():
     np.testing.assert_equal(*(load(name, source=find_source("CartPole-v1")) for name in ("demos.npz", "demos.csv")))
 
 
+def test_inspect_counts_demonstrations_without_their_environment():
+    Path("demos").mkdir()
+    Path("demos/a.csv").write_text(CLEAN)
+    write_npz(Path("demos/b.npz"), STEPS | {"truncated": np.array([True, True, False])}, "MountainCar-v0")
+    one, both = miai.inspect("demos/a.csv"), json.loads(CliRunner().invoke(app, ["inspect", "demos", "--json"]).stdout)
+    assert (one.episodes, one.steps, one.shapes) == (2, 3, {"episode": (), "observation": (2,), "action": ()})
+    assert (both["files"], both["episodes"], both["steps"], both["environments"]) == (2, 5, 6, ["MountainCar-v0"])
+    assert "observation [2], action" in CliRunner().invoke(app, ["inspect", "demos/b.npz"]).stdout
+    np.savez("other.npz", weights=np.zeros(3))
+    Path("bare.csv").write_text("0.5,0,1\n")
+    for name, cause in (("other.npz", "has no action. It has: weights"), ("bare.csv", "no header")):
+        with pytest.raises(UserError, match=cause):
+            miai.inspect(name)
+
+
 def test_accuracy_is_the_share_of_the_actions_that_a_model_would_take():
     miai.record("dqn-cartpole", out="demos.npz", episodes=3, settings={"env.max_episode_steps": 100})
     arrays = dict(np.load("demos.npz"))
@@ -147,6 +162,10 @@ def test_a_bad_csv_is_refused_with_its_line(old, new, message):
 @given(st.lists(st.sampled_from([*'01,;\n"[]-.#\0 ', "action", "obs", "obs_1", "done", "1e99"]), max_size=14))
 def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
     (path := tmp_path_factory.mktemp("text") / "demos.csv").write_text("".join(pieces))
+    try:
+        assert miai.inspect(path).steps
+    except UserError as error:
+        assert str(path) in str(error)
     try:
         assert load(path)["observation"].shape[1:] == (2,)
     except UserError as error:

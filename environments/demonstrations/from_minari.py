@@ -22,7 +22,7 @@ def minari_folder(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / METADATA).is_file()), None)
 
 
-def read_minari(folder: Path, task: Task) -> Rows:
+def read_minari(folder: Path, task: Task | None) -> Rows:
     origin = str(folder.parent)
     try:
         from minari import MinariDataset
@@ -38,9 +38,9 @@ def read_minari(folder: Path, task: Task) -> Rows:
         for episode in MinariDataset(folder).iterate_episodes():
             columns = {ACTION: episode.actions, TERMINATED: episode.terminations, TRUNCATED: episode.truncations}
             # Observations and masks also follow the last step.
-            for part in task.parts:
+            for part in task.parts if task else ():
                 columns[part.name] = _leaf(episode.observations, part.path, origin)[:-1]
-            if task.masked and MASK in (episode.infos or {}):
+            if task and task.masked and MASK in (episode.infos or {}):
                 columns[MASK] = episode.infos[MASK][-len(episode) - 1 :][:-1]
             episodes.append({name: np.asarray(each) for name, each in columns.items()})
             episodes[-1][EPISODE] = np.full(len(episode), episode.id)

@@ -1,5 +1,6 @@
 """Demonstrations in NumPy's .npz, which is what `miai record` writes."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -31,12 +32,16 @@ def write_npz(path: Path, steps: Arrays, environment: str) -> None:
         np.savez_compressed(file, **arrays)
 
 
-def read_npz(path: Path, wanted: set[str]) -> Rows:
-    """Other arrays than the `wanted` are not opened, so they may be anything."""
+def read_npz(path: Path, wanted: str) -> Rows:
+    """Arrays whose names do not match the pattern `wanted` are not opened, so they may be anything."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {NAMES.get(name := Path(member.filename).stem, name): member for member in archive.infolist()}
-            used = {name: member for name, member in members.items() if name in wanted | {FORMAT, ENVIRONMENT}}
+            used = {
+                name: member
+                for name, member in members.items()
+                if re.fullmatch(f"{wanted}|{FORMAT}|{ENVIRONMENT}", name)
+            }
             if (size := sum(member.file_size for member in used.values())) > available_memory() / 3:
                 raise UserError(f"{path} unpacks to {size / 1e9:.1f} GB, over a third of the free memory.")
             arrays = {name: np.lib.format.read_array(archive.open(member)) for name, member in used.items()}

@@ -29,6 +29,9 @@ class Rows:
     # The environment that miai recorded them in.
     recorded_in: str | None = None
 
+    def lacks(self, name: str) -> UserError:
+        return UserError(f"{self.origin} has no {name}. It has: {', '.join(self.columns) or 'nothing'}.")
+
     def refuse(self, row: int | np.integer, cause: str) -> UserError:
         return UserError(f"{self.origin}, {self.place(int(row))}: {cause}")
 
@@ -61,6 +64,14 @@ def checked_steps(rows: Rows, source: Source) -> Arrays:
     return steps | _ends(rows, source.time_limit)
 
 
+def episode_lengths(rows: Rows) -> np.ndarray:
+    if ACTION not in rows.columns:
+        raise rows.lacks(ACTION)
+    if not len(np.atleast_1d(rows.columns[ACTION])):
+        raise UserError(f"{rows.origin} holds no steps.")
+    return np.diff(np.flatnonzero(_ends(rows, None)[LAST]), prepend=-1)
+
+
 def follow_on_model(rows: Rows, steps: Arrays, mdp: Mdp, name: str) -> Arrays:
     """Refuses steps that the model does not allow, and marks the ends that only the model tells."""
     (part,) = mdp.task.parts
@@ -91,7 +102,7 @@ def _action_bounds(task: Task) -> tuple[np.ndarray, np.ndarray]:
 
 def _column(rows: Rows, name: str, shape: tuple[int, ...]) -> np.ndarray:
     if name not in rows.columns:
-        raise UserError(f"{rows.origin} has no {name}. It has: {', '.join(rows.columns) or 'nothing'}.")
+        raise rows.lacks(name)
     values = np.atleast_1d(rows.columns[name])
     if values.dtype.kind not in "biuf":
         raise UserError(f"{rows.origin}: {name} must hold numbers, and has the type {values.dtype}.")
@@ -119,7 +130,7 @@ def _within(rows: Rows, name: str, low: np.ndarray, high: np.ndarray, whole: boo
 
 def _flags(rows: Rows, name: str, shape: tuple[int, ...] = (), default: bool = False) -> np.ndarray:
     if name not in rows.columns:
-        return np.full((len(rows.columns[ACTION]), *shape), default)
+        return np.full((len(np.atleast_1d(rows.columns[ACTION])), *shape), default)
     return _within(rows, name, np.zeros(shape), np.ones(shape), True, "a flag") > 0
 
 

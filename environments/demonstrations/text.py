@@ -48,7 +48,7 @@ def write_csv(path: Path, steps: Arrays) -> None:
         )
 
 
-def read_csv(path: Path, task: Task) -> Rows:
+def read_csv(path: Path, task: Task | None) -> Rows:
     text = read_text_file(path, "CSV file", MAX_BYTES)
     last = text[-100_000:].rstrip("\n ").rpartition("\n")[2]
     delimiter = next((each for each in "\t;|" if each in last), ",")
@@ -60,12 +60,12 @@ def read_csv(path: Path, task: Task) -> Rows:
         raise UserError(f"{path}, line {reader.line_num}: {error}.") from error
 
 
-def _read(origin: str, lines: Iterator[Line], task: Task, decimal_comma: bool) -> Rows:
-    sizes = [math.prod(part.shape) for part in task.parts]
-    widths = {OBSERVATION: sum(sizes), ACTION: math.prod(action_shape(task))}
+def _read(origin: str, lines: Iterator[Line], task: Task | None, decimal_comma: bool) -> Rows:
+    sizes = [math.prod(part.shape) for part in task.parts] if task else []
+    widths = {OBSERVATION: sum(sizes), ACTION: math.prod(action_shape(task))} if task else {}
     names, lines = _header(origin, lines, widths, decimal_comma)
     places = _places(names, task)
-    widths |= {MASK: task.action_count} if task.masked else {}
+    widths |= {MASK: task.action_count} if task and task.masked else {}
     needed = 1 + max(map(max, places.values()))
     numbers, line_numbers = {role: array("d") for role in places}, array("q")
     for line, cells in lines:
@@ -82,15 +82,20 @@ def _read(origin: str, lines: Iterator[Line], task: Task, decimal_comma: bool) -
                 except ValueError:
                     cause = f"{names[index]} is {cells[index][:30]!r}, which is not a number"
                     raise UserError(f"{origin}, line {line}: {cause}.") from None
-            if (found := len(numbers[role]) - before) != widths.get(role, 1):
+            found = len(numbers[role]) - before
+            # Without a task, the first line sets the widths.
+            if found != widths.setdefault(role, max(1, found) if role in (OBSERVATION, ACTION, MASK) else 1):
                 raise UserError(
                     f"{origin}, line {line}: the {role} has {found} numbers, in the columns "
                     f"{', '.join(names[index] for index in indices[:20])}, and must have {widths.get(role, 1)}."
                 )
         line_numbers.append(line)
     columns = {role: np.asarray(values).reshape(-1, widths.get(role, 1)) for role, values in numbers.items()}
-    columns[ACTION] = columns[ACTION].reshape(-1, *action_shape(task))
-    if OBSERVATION in columns:
+    if task is None:
+        columns = {role: each[:, 0] if each.shape[1] == 1 else each for role, each in columns.items()}
+    else:
+        columns[ACTION] = columns[ACTION].reshape(-1, *action_shape(task))
+    if task and OBSERVATION in columns:
         pieces = np.split(columns.pop(OBSERVATION), np.cumsum(sizes), axis=1)
         columns |= {part.name: each.reshape(-1, *part.shape) for part, each in zip(task.parts, pieces, strict=False)}
     return Rows(origin, columns, lambda row: f"line {line_numbers[row]}")
@@ -110,6 +115,10 @@ def _header(
         except ValueError:
             titles += len(cells) > 1
             continue
+        if not widths:
+            raise UserError(
+                f"{origin} has no header with a column {ACTION}, so only `train` can tell its columns apart."
+            )
         if titles or not count == len(cells) == sum(widths.values()):
             raise UserError(
                 f"{origin}, line {line}: no header above it names a column {ACTION}. Add one, or give only the "
@@ -128,12 +137,12 @@ def _role(name: str) -> str | None:
     return next((role for role, pattern in ROLES.items() if re.fullmatch(pattern, name)), None)
 
 
-def _places(names: list[str], task: Task) -> dict[str, list[int]]:
+def _places(names: list[str], task: Task | None) -> dict[str, list[int]]:
     """Each role's columns, in the order of its elements."""
     places: dict[str | None, list[int]] = {}
     for index, name in enumerate(names):
         places.setdefault(_role(name), []).append(index)
-    own = [_plain(name) for part in task.parts for name in column_names(part.name, part.shape)]
+    own = [_plain(name) for part in (task.parts if task else ()) for name in column_names(part.name, part.shape)]
     places.setdefault(OBSERVATION, places.get(None, []))
     for indices in places.values():
         numbered = [re.fullmatch(r"(\D*)(\d+)", names[index]) for index in indices]
@@ -141,7 +150,7 @@ def _places(names: list[str], task: Task) -> dict[str, list[int]]:
             indices[:] = map(names.index, own)
         elif all(numbered) and len({each[1] for each in numbered if each}) == 1:
             indices.sort(key=lambda index: (len(names[index]), names[index]))
-    unused = (None, UNUSED, None if task.masked else MASK)
+    unused = (None, UNUSED, MASK if task and not task.masked else None)
     return {role: indices for role, indices in places.items() if role and role not in unused and indices}
 
 

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from ...agents.against_pool import Sampler
-from ...core.files import Stored, numbered_folders, read_arrays, staged, write_arrays
+from ...core.files import numbered_folders, read_arrays, staged, write_arrays
 from ...core.records import Arrays
 from ...core.schedules import Position
 from ...core.seeds import Purpose, seeds_for
 from ...environments.games.go_examples import play_for_values
 from ...environments.games.go_records import Records
-from ..artifacts import Artifact
+from ..artifacts import Artifact, Reached
 from ..checkpoints import TrainingState
 from ..interact import Clock, Outcome
 from ..monitor import Monitor, ProgressCallback
@@ -26,12 +26,8 @@ from .stages import Setting
 GAMES = "games.zst"
 
 
-class Played(Stored, kw_only=True):
-    position: Position
-
-
-def _rounds(run: Run) -> list[Artifact[Played]]:
-    return [Artifact(folder, Played) for folder in numbered_folders(run.path / "rounds")]
+def _rounds(run: Run) -> list[Artifact[Reached]]:
+    return [Artifact(folder, Reached) for folder in numbered_folders(run.path / "rounds")]
 
 
 def played_so_far(run: Run) -> Position:
@@ -72,7 +68,7 @@ def play_games(
             position = clock.tick(len(games.steps))
             with staged(run.path / "rounds" / str(position.steps)) as staging:
                 write_arrays(staging / GAMES, games.arrays() | {"plies": plies})
-                Artifact(staging, Played).publish(Played(position=position))
+                Artifact(staging, Reached).publish(Reached(position=position))
             outcomes = {"self_play/first_player_outcome": games.results.tolist()}
             monitor.record(Outcome({}, [], (games.ends - games.starts).tolist(), outcomes))
         monitor.log()
