@@ -1,6 +1,9 @@
 """The user's Python file, given with `--module`."""
 
+import difflib
 import importlib.util
+import inspect
+import logging
 import re
 import sys
 import traceback
@@ -10,13 +13,29 @@ from types import ModuleType
 from .errors import UserError
 from .quiet import import_quietly, import_tf_agents, set_framework_defaults
 
+log = logging.getLogger("miai")
+
+# A line in these says nothing to whoever has to mend the fault.
+LIBRARIES = {"miai", "gymnasium", "keras", "tensorflow", "jax", "numpy", *sys.stdlib_module_names}
+# What miai looks for in a module.
+FUNCTIONS = (
+    "wrap_environment",
+    "build_network",
+    "reward_potential",
+    "linear_features",
+    "reward_features",
+    "on_progress",
+)
+
 
 def describe_failure(error: BaseException) -> str:
-    """One line on an exception from the user's code, with the place that raised it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    named_by_itself = isinstance(error, SyntaxError) or not frames
-    place = "" if named_by_itself else f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
-    return f"{type(error).__name__}: {error}{place}"
+    """One line on an exception, with the last place in the user's code that it passed."""
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in LIBRARIES
+    ]
+    return f"{type(error).__name__}: {error}{places[-1] if places and not isinstance(error, SyntaxError) else ''}"
 
 
 def load_module(name: str | Path) -> ModuleType:
@@ -28,11 +47,16 @@ def load_module(name: str | Path) -> ModuleType:
     # The module may be the first to import Keras.
     set_framework_defaults()
     try:
-        return _run_file(path.resolve()) if is_file else importlib.import_module(str(name))
+        module = _run_file(path.resolve()) if is_file else importlib.import_module(str(name))
     except UserError:
         raise
     except Exception as error:
         raise UserError(f"The module {name} failed to load: {describe_failure(error)}") from error
+    unused = [key for key, value in vars(module).items() if inspect.isfunction(value) and key not in FUNCTIONS]
+    for wanted in FUNCTIONS:
+        if not hasattr(module, wanted) and (near := difflib.get_close_matches(wanted, unused, 1, cutoff=0.88)):
+            log.warning("%s defines %s, which miai does not call. Did you mean %s?", name, near[0], wanted)
+    return module
 
 
 def origin_of(module: ModuleType | None) -> str | None:

@@ -26,6 +26,12 @@ class GymnasiumBatch(EnvironmentBatch):
         self._environments = [make() for _ in range(size)]
         self._bounds = task.actions.bounds() if isinstance(task.actions, BoxActions) else None
         self._actions: Sequence[Any] = ()
+        # The least and the greatest values of each Discrete or MultiDiscrete part.
+        self._ranges = {
+            part.name: (low := np.reshape(part.starts, part.shape), low + np.reshape(part.sizes, part.shape) - 1)
+            for part in task.parts
+            if part.sizes
+        }
         self._no_lives = np.zeros(size, bool)
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
@@ -81,6 +87,11 @@ class GymnasiumBatch(EnvironmentBatch):
         for name, array in batch.items():
             if array.dtype == np.float32 and not np.isfinite(array).all():
                 raise NotFinite(f"The environment gave a NaN or an infinity in {name}.")
+        for name, (low, high) in self._ranges.items():
+            # One-hot encoding would turn such a value into zeros. Nothing acts on an episode's last observation.
+            if (outside := (batch[name] < low) | (batch[name] > high)).any() and outside[~ended].any():
+                value = batch[name][~ended][outside[~ended].nonzero()[0][0]]
+                raise UserError(f"{name} is {value}, but the observation space goes from {low} to {high}. Widen it.")
         if self._task.masked:
             batch[MASK] = np.array([self._mask(info, over) for info, over in zip(infos, ended, strict=True)])
         return batch
@@ -92,7 +103,12 @@ class GymnasiumBatch(EnvironmentBatch):
             return mask
         if ended:
             return np.ones(count, bool)
+        if mask.shape == (count,):
+            raise UserError(
+                f'info["{MASK}"] allows no action, but the episode goes on. It must allow at least one: end the '
+                "episode there, or add an action that does nothing."
+            )
         raise UserError(
-            f'info["{MASK}"] must hold {count} flags, at least one of them set, after every reset and every '
-            f"step that does not end the episode. The environment gave {info.get(MASK)!r}."
+            f'info["{MASK}"] must hold {count} flags, one for each action, after every reset and every step that '
+            f"does not end the episode. The environment gave {info.get(MASK)!r}."
         )

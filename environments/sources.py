@@ -2,8 +2,6 @@
 
 import dataclasses
 import inspect
-import statistics
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -17,15 +15,15 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_
 
 from ..core.errors import MiaiError, UserError, unknown
 from ..core.hardware import core_count
-from ..core.records import MASK, DiscreteActions, Task
+from ..core.records import Task
 from ..core.user_module import describe_failure, origin_of
 from . import atari, mujoco_guards
 from .batch import EnvironmentBatch, JoinedBatch
+from .examining import examine
 from .from_tf_agents import is_py_environment, make_gymnasium
 from .gymnasium_batch import Environment, Factory, GymnasiumBatch
 from .processes import ProcessBatch
 from .snapshots import cannot_restore, check_snapshots
-from .spaces import allowed_action, describe_actions, describe_observations, stack_observations
 
 # Below this, sending a step to a process and back costs more than the step.
 SLOW_STEP_SECONDS = 3e-4
@@ -116,7 +114,7 @@ class GymnasiumSource(Source):
         self._make, self._make_to_draw, self.module = make, make_to_draw, module
         with closing(make()) as probe:
             self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
-            self.task, step_seconds = _examine(probe)
+            self.task, step_seconds = examine(probe)
             self.time_limit = _time_limit(probe)
             self.solved_score = probe.spec.reward_threshold if probe.spec else None
             self.frames_per_second = probe.metadata.get("render_fps") or 15
@@ -164,7 +162,7 @@ def find_source(
         if callable(env):
             create, can_take_mode = env, "render_mode" in inspect.signature(env).parameters
         else:
-            spec = _find_spec(env)
+            spec = _find_spec(env, module)
             if atari.shows_atari_screen(spec, options):
                 if wrap is not None:
                     raise UserError("wrap_environment cannot wrap Atari games, which step in native threads.")
@@ -183,7 +181,7 @@ def find_source(
         raise UserError(f"The environment {label} could not be started: {describe_failure(error)}") from error
 
 
-def _find_spec(env_id: str) -> EnvSpec:
+def _find_spec(env_id: str, module: ModuleType | None) -> EnvSpec:
     if env_id in gymnasium.registry:
         return gymnasium.registry[env_id]
     try:
@@ -191,9 +189,13 @@ def _find_spec(env_id: str) -> EnvSpec:
     except gymnasium.error.Error:
         raise unknown("environment", env_id, gymnasium.registry) from None
     if version is None and (highest := find_highest_version(namespace, name)) is not None:
-        return _find_spec(f"{env_id}-v{highest}")
-    error = unknown("environment", env_id, gymnasium.registry)
-    raise UserError(f"{error} For an environment of your own, name the file that registers it with --module.")
+        return _find_spec(f"{env_id}-v{highest}", module)
+    # An Atari id with a random action repeat would be refused next.
+    usable = [key for key, spec in gymnasium.registry.items() if not isinstance(spec.kwargs.get("frameskip"), tuple)]
+    mend = "name the file that registers it with --module"
+    if module is not None:
+        mend = f"call gymnasium.register({env_id!r}, YourClass) in the module"
+    raise UserError(f"{unknown('environment', env_id, usable)} For an environment of your own, {mend}.")
 
 
 def _portable(spec: EnvSpec) -> EnvSpec:
@@ -226,23 +228,3 @@ def _time_limit(environment: Environment) -> int | None:
             return environment._max_episode_steps  # Its `spec` has the limit only for registered ids.
         environment = environment.env
     return None
-
-
-def _examine(environment: Environment) -> tuple[Task, float]:
-    """Takes a few steps to learn whether there are masks, and how long a step takes."""
-    parts = describe_observations(environment.observation_space)
-    actions = describe_actions(environment.action_space)
-    discrete = isinstance(actions, DiscreteActions)
-    environment.action_space.seed(0)
-    observation, info = environment.reset(seed=0)
-    stack_observations(parts, [observation])
-    masked, seconds = MASK in info, []
-    for _ in range(5):
-        action = allowed_action(environment.action_space, info)
-        started = time.perf_counter()
-        _, _, terminated, truncated, info = environment.step(action)
-        seconds.append(time.perf_counter() - started)
-        masked |= MASK in info
-        if terminated or truncated:
-            _, info = environment.reset()
-    return Task(parts, actions, masked and discrete), statistics.median(seconds)

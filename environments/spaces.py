@@ -88,7 +88,9 @@ def stack_observations(parts: Sequence[Part], observations: Sequence[Any]) -> Ar
             for key in part.path:
                 values = [value[key] for value in values]
             array = np.array(values, dtype=part.working_dtype)
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+        except KeyError as error:
+            raise UserError(f"An observation lacks the key {error}, which the observation space has.") from error
+        except (IndexError, TypeError, ValueError) as error:
             raise UserError(f"{part.name} does not fit the observation space: {error!r}") from error
         if array.shape[1:] != part.shape:
             raise UserError(

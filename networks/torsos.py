@@ -105,10 +105,16 @@ class NetworkBuilder:
             raise UserError("An agent needs several networks: pass a function from the shape to a new model.")
         try:
             model = self.user_network(shape)
+            if not isinstance(model, keras.Layer):
+                raise TypeError(f"it must return a keras.Model, not a {type(model).__name__}")
             features = keras.layers.Flatten()(model(encoded))
             weights = {id(weight): weight for weight in model.weights}
         except Exception as error:
-            raise UserError(f"Your network failed on inputs of {shape}: {describe_failure(error)}") from error
+            mend = "a dict of one keras.Input for each name in" if isinstance(shape, dict) else "a keras.Input of"
+            raise UserError(
+                f"Your network failed on inputs of {shape}: {describe_failure(error)}\n"
+                f"Write it as build_network(shape), and return a model that takes {mend} that shape."
+            ) from error
         if weights.keys() & self._user_weights.keys():
             raise UserError("Your network function must make a new model, with new layers, on every call.")
         self._user_weights |= weights

@@ -1,4 +1,5 @@
 from contextlib import closing
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -98,6 +99,62 @@ def test_an_observation_of_the_wrong_shape_is_not_broadcast():
 
     with pytest.raises(UserError, match=r"shape \(1,\), but the observation space says \(2,\)"):
         find_source(make)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"reset": lambda *_, **__: np.zeros(2)}, r"reset must return \(observation, info\).*returned ndarray"),
+        ({"step": lambda *_: (np.zeros(2), 0.0, False, {})}, r"terminated, truncated.*\(ndarray, float, bool, dict\)"),
+        ({"step": lambda *_: (np.zeros(2), [1, 2], False, False, {})}, "one number as the reward"),
+        ({"step": lambda *_: np.ones(2).reshape(3)}, r"ValueError.*\(test_environments.py, line"),
+        ({"step": lambda *_: np.stack([])}, r"ValueError.*\(test_environments.py, line"),
+    ],
+)
+def test_a_slip_in_an_environment_is_named(members, message):
+    with pytest.raises(UserError, match=message):
+        find_source(type("Slip", (tasks.Counter,), members))
+
+
+def test_a_discrete_observation_outside_its_space_is_refused_unless_it_is_the_last():
+    class Walk(gymnasium.Env):
+        observation_space, action_space = spaces.Dict(place=spaces.Discrete(3, start=1)), spaces.Discrete(2)
+
+        def reset(self, **_):
+            self.place = 1
+            return {"place": 1}, {}
+
+        def step(self, action):
+            self.place += 1
+            return {"place": self.place}, 0.0, bool(action), False, {}
+
+    batch = find_source(Walk, workers=0).open(2)
+    batch.reset([0, 1])
+    for actions in ([0, 0], [0, 0], [1, 1], [0, 0], [0, 1]):
+        batch.step(np.array(actions))
+    with pytest.raises(UserError, match="observation_place is 4, but the observation space goes from 1 to 3"):
+        batch.step(np.array([0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("members", "place"),
+    [
+        ({"reset": lambda *_, **__: (np.zeros(2), {"legal_actions": [0]})}, "info['legal_actions']"),
+        ({"action_masks": lambda _: [True, True]}, "The method action_masks"),
+        ({}, None),
+    ],
+)
+def test_a_mask_in_another_librarys_place_is_pointed_out(members, place, caplog):
+    find_source(type("Elsewhere", (tasks.Counter,), {"step": lambda *_: (np.zeros(2), 0, False, False, {})} | members))
+    assert [message.partition(" is not used")[0] for message in caplog.messages] == [place] * bool(place)
+
+
+def test_a_misspelt_function_in_a_module_is_pointed_out(caplog):
+    Path("slip.py").write_text("def build_netwrok(shape): ...\ndef build_block(): ...\ndef reward(): ...")
+    module = load_module("slip.py")
+    assert caplog.messages == ["slip.py defines build_netwrok, which miai does not call. Did you mean build_network?"]
+    with pytest.raises(UserError, match=r"gymnasium.register\('Slip-v0'"):
+        find_source("Slip-v0", module=module)
 
 
 def test_a_mask_that_allows_nothing_is_refused():
