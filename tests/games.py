@@ -10,7 +10,8 @@ import miai
 from miai.core.user_module import load_module
 from miai.environments.games.catalog import find_game
 
-OTHELLO = Path(__file__).resolve().parents[1] / "examples" / "othello.py"
+OTHELLO = Path(__file__).resolve().with_name("othello.py")
+KALAH = OTHELLO.parents[1] / "examples" / "kalah.py"
 
 
 class Nim(miai.BoardGame):
@@ -70,7 +71,8 @@ class Corridor(miai.BoardGame):
 
 @functools.cache
 def game_named(name, **options):
-    return find_game(name, options, load_module(OTHELLO) if name == "othello" else sys.modules[__name__])
+    file = {"othello": OTHELLO, "kalah": KALAH}.get(name)
+    return find_game(name, options, load_module(file) if file else sys.modules[__name__])
 
 
 def random_lines(game, count, seed=0):

@@ -124,6 +124,43 @@ def test_go_equals_gnu_gos_with_positional_superko(size, games):
                 assert ask(f"all_legal {'bw'[line.mover]}") | {game.pass_move} == set(game.legal_moves(line.state))
 
 
+def test_kalah_equals_open_spiels_mancala():
+    import pyspiel
+
+    game = game_named("kalah")
+    for line in random_lines(game, 30):
+        if not line.moves:
+            theirs = pyspiel.load_game("mancala").new_initial_state()
+        else:
+            theirs.apply_action(1 + line.moves[-1] + 7 * theirs.current_player())
+        if line.result is None:
+            assert line.mover == theirs.current_player()
+            assert (1 + game.legal_moves(line.state) + 7 * line.mover).tolist() == sorted(theirs.legal_actions())
+        else:
+            assert theirs.is_terminal() and line.result == theirs.returns()[0]
+
+
+def test_a_game_of_your_own_says_how_it_is_drawn():
+    from miai.serving.page.views import view_position
+
+    shown = view_position(game_named("kalah").parse_position("3 6"))
+    assert {piece.cell: piece.text for piece in shown.pieces if piece.side == 0} == {
+        (1, column): text for column, text in enumerate("04405502") if text != "0"
+    }
+    assert [(move.name, move.target) for move in shown.legal][:2] == [("1", (0, 6)), ("2", (0, 5))]
+
+    members = {"move_cells": lambda _, player, move: [(0, move), (0, 9 + move)], "initial": lambda _: [[1] * 9 + [2]]}
+    game = PythonGame(type("Sliding", (Nim,), members)())
+    state = game.initial()
+    assert (game.origin_of(state, 0), game.cell_of(state, 0), game.pieces(state)) == (
+        (0, 0),
+        (0, 9),
+        [[""] * 9 + ["2"]],
+    )
+    with pytest.raises(miai.UserError, match="move_cells must give"):
+        game.cell_of(state, 1)
+
+
 def test_perft_equals_the_published_counts():
     assert [miai.perft("tictactoe", depth) for depth in (0, 1, 6, 9)] == [1, 9, 54_720, 127_872]
     assert [miai.perft("connect4", depth) for depth in (7, 8, 9)] == [823_536, 5_673_234, 39_394_572]
@@ -207,6 +244,12 @@ def test_a_bad_position_is_refused_with_its_cause(name, position, cause):
         ({"winner": lambda *_: 2}, "1, -1, 0 or None"),
         ({"encode": lambda _, board, __: board[..., None] / 2}, "whole numbers"),
         ({"symmetry": "square"}, "symmetry must be"),
+        ({"legal_moves": lambda *_: [True, False, True]}, "not flags"),
+        ({"next_player": lambda *_: None}, "1 or -1, not None"),
+        ({"play": lambda _, board, *__: (board, 2)}, "1 or -1, not 2"),
+        ({"move_name": lambda _, move: "aAb"[move]}, r"move_name\(1\) is 'A'"),
+        ({"move_name": lambda _, move: f"take {move}"}, "without blanks"),
+        ({"initial": lambda _: np.ones(4)}, r"float64 \[4\]"),
     ],
 )
 def test_a_faulty_game_is_reported_from_inside_a_kernel_too(change, cause):

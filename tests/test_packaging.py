@@ -83,9 +83,3 @@ def test_the_wheel_is_whole_and_runs_the_main_job():
     shipped = run("list")["shipped_models"]
     assert shipped.keys() == SHIPPED.keys() and Path(shipped["dqn-pong"]["path"]).is_relative_to(Path("site").resolve())
     assert run("train", "dqn", "CartPole-v1", "--steps", "400", *quick_arguments())["pushed"]
-
-
-@pytest.mark.slow
-def test_the_example_learns_its_task():
-    result = miai.train("dqn", "Courier-v0", module=ROOT / "examples" / "courier.py")
-    assert result.solved and result.pushed

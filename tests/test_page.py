@@ -128,7 +128,7 @@ def test_whole_games_and_special_moves_in_a_browser(player):
     assert player.click("#near-hand button", (7, 4)).endswith("G*5h") and page.text_content("#status") == "White wins"
 
     player.choose(model="nim", strength=800)
-    assert player.play_out() == "first player wins"
+    assert player.play_out() == "First player wins"
 
 
 def test_the_server_refuses_what_the_page_would_not_send(address):

@@ -1,7 +1,7 @@
 """What a user writes to add a game."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -30,15 +30,15 @@ class BoardGame(ABC):
         """At least one, which may be a pass. Asked only while `winner` is None."""
 
     @abstractmethod
-    def play(self, board: np.ndarray, player: int, move: int) -> np.ndarray:
-        """The board after a legal move. It may be `board` itself, changed."""
+    def play(self, board: np.ndarray, player: int, move: int) -> np.ndarray | tuple[np.ndarray, int]:
+        """The board after a legal move, or that and the player to move next. It may be `board` itself, changed."""
 
     @abstractmethod
     def winner(self, board: np.ndarray, player: int) -> int | None:
         """1 or −1, 0 for a draw, or None while the game goes on. `player` is to move."""
 
     def next_player(self, board: np.ndarray, player: int, move: int) -> int:
-        """Who moves on `board`, which `player` has just made with `move`."""
+        """Who moves on `board`, which `player` has just made with `move`. Not asked if `play` has said."""
         return -player
 
     def encode(self, board: np.ndarray, player: int) -> np.ndarray:
@@ -49,3 +49,15 @@ class BoardGame(ABC):
 
     def move_name(self, move: int) -> str:
         return str(move)
+
+    def move_cells(self, player: int, move: int) -> Sequence[tuple[int, int]]:
+        """Where a person clicks to make a move: no (row, column), one, or the origin and then the target.
+
+        Not asked if the moves are cells.
+        """
+        return ()
+
+    def cell_text(self, board: np.ndarray, row: int, column: int) -> str:
+        """What is written on a piece: by default its number, if that is not 1."""
+        size = abs(np.ravel(board[row, column])[0].item())
+        return "" if size == 1 else f"{size:g}"

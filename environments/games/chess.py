@@ -52,7 +52,7 @@ class Chess(PieceGame):
     def cell_of(self, state: np.ndarray, move: int) -> tuple[int, int]:
         return divmod(move & 63 ^ 56, 8)
 
-    def origin_of(self, move: int) -> tuple[int, int]:
+    def origin_of(self, state: np.ndarray, move: int) -> tuple[int, int]:
         return divmod(move >> 6 & 63 ^ 56, 8)
 
     def pieces(self, state: np.ndarray) -> list[list[str]]:

@@ -142,7 +142,7 @@ class Game(ABC):
         on_board = self.moves_are == "cells" and move < self.rows * self.columns
         return divmod(move, self.columns) if on_board else None
 
-    def origin_of(self, move: int) -> tuple[int, int] | str | None:
+    def origin_of(self, state: np.ndarray, move: int) -> tuple[int, int] | str | None:
         """The cell that a piece leaves, or its letter if it comes from the hand."""
         return None
 

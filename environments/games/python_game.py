@@ -2,7 +2,8 @@
 
 import ctypes
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,18 @@ def _memory(address: int, dtype: np.dtype, count: int) -> np.ndarray:
 class PythonGame(Game):
     def __init__(self, user: BoardGame) -> None:
         self._user, self._failure = user, None
+        if not hasattr(user, "move_count"):
+            raise UserError(f"{user.name} needs a move_count: the number of different moves that it has.")
         self.name, self.symmetry, self.moves_are = user.name, user.symmetry, user.moves_are
         self.move_count = self.max_legal = operator.index(user.move_count)
         self.max_plies = operator.index(user.max_plies)
         self._board = np.array(user.initial())
         planes = np.asarray(user.encode(self._board.copy(), 1)) if self._board.ndim >= 2 else self._board
         if planes.ndim != 3 or self._board.dtype.kind not in "biuf":
-            raise UserError(f"{self.name} needs a board of numbers with rows and columns, encoded with 3 axes.")
+            raise UserError(
+                f"{self.name}: initial must return numbers as [rows, columns], and encode as [rows, columns, planes]. "
+                f"They gave {self._board.dtype} {list(self._board.shape)} and {list(planes.shape)}."
+            )
         self.rows, self.columns, self.plane_count = planes.shape
         self._check_description()
         fields = [("mover", "u1"), ("plies", "i4"), ("board", self._board.dtype, self._board.shape)]
@@ -49,15 +55,50 @@ class PythonGame(Game):
     def move_name(self, move: int) -> str:
         return str(self._user.move_name(move))
 
+    def pieces(self, state: np.ndarray) -> list[list[str]]:
+        board = state.view(self._state)[0]["board"].copy()
+        with self._reporting():
+            return [
+                [str(self._user.cell_text(board, row, column)) if side else "" for column, side in enumerate(sides)]
+                for row, sides in enumerate(self.board(state))
+            ]
+
+    def cell_of(self, state: np.ndarray, move: int) -> tuple[int, int] | None:
+        return next(reversed(self._cells(state, move)), super().cell_of(state, move))
+
+    def origin_of(self, state: np.ndarray, move: int) -> tuple[int, int] | None:
+        return next(iter(self._cells(state, move)[:-1]), None)
+
+    def labels(self) -> tuple[Sequence[str], Sequence[str]]:
+        """Where moves are not cells, coordinates would be mistaken for their names."""
+        rows, columns = self._board.shape[:2]
+        return super().labels() if self.moves_are == "cells" else ([""] * rows, [""] * columns)
+
     def threads(self, available: int) -> int:
         """More would only pass Python's lock back and forth at every rule."""
         return 1
 
     def check(self) -> None:
-        if isinstance(self._failure, Exception):
-            raise UserError(f"The game {self.name} failed: {describe_failure(self._failure)}") from self._failure
         if self._failure is not None:
-            raise self._failure
+            with self._reporting():
+                raise self._failure
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UserError(f"The game {self.name} failed: {describe_failure(error)}") from error
+
+    def _cells(self, state: np.ndarray, move: int) -> list[tuple[int, int]]:
+        if self.moves_are == "cells":
+            return []
+        with self._reporting():
+            given = self._user.move_cells(1 - 2 * int(state[0]), move)
+            cells, size = np.array(given, int).reshape(-1, 2), self._board.shape[:2]
+            if len(cells) > 2 or (cells < 0).any() or (cells >= size).any():
+                raise ValueError(f"move_cells must give up to two (row, column) on a board of {size}, not {given}")
+        return [(row, column) for row, column in cells.tolist()]
 
     def _check_description(self) -> None:
         on_board = {"cells": self.rows * self.columns, "columns": self.columns, "other": 1}
@@ -71,6 +112,14 @@ class PythonGame(Game):
             raise UserError(f"{self.name}: max_plies must be from 1 to {MAX_PLIES:,}.")
         if self.symmetry not in symmetries:
             raise UserError(f"{self.name}: with this board and these moves, symmetry must be one of {symmetries}.")
+        moves: dict[str, int] = {}
+        for move in range(self.move_count):
+            name = self.move_name(move)
+            if self.split_position(name) != [name] or moves.setdefault(name.casefold(), move) != move:
+                raise UserError(
+                    f"{self.name}: move_name({move}) is {name!r}. Each move needs a name of its own, in either "
+                    "letter case, without blanks or commas."
+                )
 
     def _guarded(self, rule: Callable[[Any, int, int], int]) -> Any:
         """No exception can pass through a kernel, so after one every game ends at once, and `check` raises it."""
@@ -90,18 +139,28 @@ class PythonGame(Game):
         return RULE(guarded)
 
     def _play(self, state: Any, player: int, move: int) -> int:
-        board = np.asarray(self._user.play(state["board"].copy(), player, move))
+        played = self._user.play(state["board"].copy(), player, move)
+        says_who = isinstance(played, tuple) and len(played) == 2 and np.ndim(played[0]) > 1
+        board = np.asarray(played[0] if says_who else played)
         if board.shape != self._board.shape:
-            raise ValueError(f"play must return a board of shape {self._board.shape}, not {board.shape}")
+            raise ValueError(f"play must return a board of shape {self._board.shape}, not {board.shape or played}")
         state["board"] = board
-        state["mover"] = self._user.next_player(board, player, move) != 1
+        mover = played[1] if says_who else self._user.next_player(board, player, move)
+        if mover not in (1, -1):
+            raise ValueError(f"the next player must be 1 or -1, not {mover!r}")
+        state["mover"] = mover != 1
         state["plies"] += 1
         return 0
 
     def _legal(self, state: Any, player: int, address: int) -> int:
-        moves = sorted(set(map(operator.index, self._user.legal_moves(state["board"].copy(), player))))
-        if not moves or moves[0] < 0 or moves[-1] >= self.move_count:
-            raise ValueError(f"legal_moves must give one or more moves from 0 to {self.move_count - 1}, not {moves}")
+        given = list(self._user.legal_moves(state["board"].copy(), player))
+        if not given:
+            raise ValueError("legal_moves must give one or more moves while winner gives None. Add a move that passes")
+        if isinstance(given[0], bool | np.bool_):
+            raise ValueError("legal_moves must give the moves' numbers, not flags. Use np.flatnonzero")
+        moves = sorted(set(map(operator.index, given)))
+        if moves[0] < 0 or moves[-1] >= self.move_count:
+            raise ValueError(f"legal_moves must give moves from 0 to {self.move_count - 1}, not {moves}")
         _memory(address, np.dtype(np.int32), len(moves))[:] = moves
         return len(moves)
 

@@ -61,7 +61,7 @@ class Shogi(PieceGame):
     def cell_of(self, state: np.ndarray, move: int) -> tuple[int, int]:
         return divmod(move % 81, 9)
 
-    def origin_of(self, move: int) -> tuple[int, int] | str:
+    def origin_of(self, state: np.ndarray, move: int) -> tuple[int, int] | str:
         origin = move % PROMOTES // 81
         return KINDS[origin - 81] if origin > 80 else divmod(origin, 9)
 

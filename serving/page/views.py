@@ -67,9 +67,9 @@ def _glyph(line: Line, letters: str) -> str:
 
 def _view_move(line: Line, move: int, labelled: bool = False) -> MoveView:
     game = line.game
-    name, origin, target = game.move_name(move), game.origin_of(move), game.cell_of(line.state, move)
+    name, origin, target = game.move_name(move), game.origin_of(line.state, move), game.cell_of(line.state, move)
     label = name
-    if labelled and target is not None and origin is not None:
+    if labelled and target is not None and game.moves_are == "pieces":
         label = _glyph(line, game.pieces(game.play(line.state, move))[target[0]][target[1]])
     return MoveView(name, origin, target, label)
 
@@ -98,7 +98,7 @@ def view_position(line: Line) -> PositionView:
     hands: list[dict[str, int]] = [{}, {}]
     for count, letter in re.findall(r"([0-9]*)(.)", game.in_hand(line.state)):
         hands[letter.islower()][letter.upper()] = int(count or 1)
-    ending = None if result is None else f"{game.sides[result < 0]} wins" if result else "A draw"
+    ending = None if result is None else f"{game.sides[result < 0].capitalize()} wins" if result else "A draw"
     if result and game.has_territory:
         ending = f"{ending} by {abs(game.territory(line.state)[1]):g}"
     row_labels, column_labels = game.labels()

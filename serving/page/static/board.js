@@ -22,6 +22,7 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
     draw(svg, "rect", { x: at(cell).x - CELL / 2, y: at(cell).y - CELL / 2, width: CELL, height: CELL, ...attributes });
   const segment = (from, to, attributes) =>
     draw(svg, "line", { x1: at(from).x, y1: at(from).y, x2: at(to).x, y2: at(to).y, ...attributes });
+  const hasText = (cell) => view.pieces.some((piece) => piece.text && same(piece.cell, cell));
 
   svg.replaceChildren();
   svg.setAttribute("class", view.family);
@@ -53,11 +54,15 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
       draw(svg, "text", { x, y: y + (turn ? -4 : 4), class: text.length > 1 ? "letters promoted" : "letters" }, text);
     } else {
       disc(cell, view.family === "go" ? 47 : 42, { class: "stone", fill: view.colors[side] });
+      if (text) draw(svg, "text", { x, y, class: "count", fill: view.colors[1 - side] }, text);
     }
   }
-  if (view.last?.target && !view.last.origin) disc(view.last.target, 22, { class: "last" });
+  if (view.last?.target && !view.last.origin) disc(view.last.target, hasText(view.last.target) ? 34 : 22, { class: "last" });
 
-  for (const cell of hints) disc(cell, view.family === "go" ? 7 : 14, { class: "hint" });
+  for (const cell of hints) {
+    if (view.family === "board" && hasText(cell)) disc(cell, 46, { class: "ring" });
+    else disc(cell, view.family === "go" ? 7 : 14, { class: "hint" });
+  }
   for (const { origin, target, weight } of marks) {
     if (Array.isArray(origin)) segment(origin, target, { class: "arrow", opacity: 0.25 + 0.5 * weight });
   }
@@ -68,7 +73,7 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
   }
   for (const cell of cells) {
     const live = active.some((each) => same(each, cell));
-    const name = view.column_labels[cell[1]] + view.row_labels[cell[0]];
+    const name = view.column_labels[cell[1]] + view.row_labels[cell[0]] || `row ${cell[0] + 1}, column ${cell[1] + 1}`;
     const button = live ? { role: "button", tabindex: 0, "aria-label": name } : {};
     const element = square(cell, { class: live ? "cell active" : "cell", "data-cell": cell, ...button });
     element.addEventListener("click", () => onCell(cell));

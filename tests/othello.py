@@ -1,8 +1,4 @@
-"""Othello, as a game of your own.
-
-miai train alphazero othello --module examples/othello.py --set env.size=6 --minutes 5
-miai match othello alphazero-othello rollouts:50 --module examples/othello.py --set env.size=6 --simulations 50
-"""
+"""Othello: a game in Python whose moves are cells, with a pass and symmetries."""
 
 import numpy as np
 
