@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from .summaries import SummaryWriter
 
 PROGRESS_SECONDS = 0.5
-SUMMARY_SECONDS = 2.0
+# A curve gets a point after so long, or after this share of the budget, so that a quick run has a curve too.
+SUMMARY_SECONDS, SUMMARY_SHARE = 2.0, 0.02
 RATE_WINDOW = 60
 
 
@@ -55,7 +56,8 @@ class Monitor:
         seconds = self._clock.position.seconds
         if seconds - self._reports[-1].seconds >= PROGRESS_SECONDS:
             self.report()
-        if seconds - self._logged.seconds >= SUMMARY_SECONDS:
+        share = self._clock.position.fraction - self._logged.fraction
+        if seconds - self._logged.seconds >= SUMMARY_SECONDS or share >= SUMMARY_SHARE:
             self.log()
 
     def report(self) -> None:

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import itertools
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,14 @@ from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-
-from ..core.records import Arrays
 
 
 class SummaryWriter:
     def __init__(self, folder: Path, resumed_from: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
+        self._run = folder.resolve().parent
         self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.6f}.miai").open("wb"))
         self._write(file_version="brain.Event:2")
         # TensorBoard drops what an earlier process logged from this step on, as that work was lost.
@@ -27,13 +29,22 @@ class SummaryWriter:
 
     def hyperparameters(self, settings: Mapping[str, Any]) -> None:
         plain = {key: v if isinstance(v, bool | int | float) else str(v) for key, v in settings.items()}
-        self._write(summary=hparams_pb(plain).SerializeToString())
+        # The name comes first, because TensorBoard cuts a long id short.
+        self._write(summary=hparams_pb(plain, f"{self._run.name} in {self._run.parent}").SerializeToString())
+
+    def list_weights(self, weights: Sequence[Any]) -> None:
+        """A table that tells which layer each histogram is of."""
+        rows = [f"| {_weight_tag(index, each)} | `{each.path}` | {each.shape} |" for index, each in enumerate(weights)]
+        total = f"{sum(math.prod(each.shape) for each in weights):,} weights in all."
+        table = "\n".join([total, "", "| Histogram | Layer and weight | Shape |", "|---|---|---|", *rows])
+        self._write(summary=text_pb("network", table).SerializeToString())
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         self._values(step, [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
 
-    def histograms(self, step: int, arrays: Arrays) -> None:
-        self._values(step, [Summary.Value(tag=tag, histo=_histogram(array)) for tag, array in arrays.items()])
+    def histograms(self, step: int, weights: Sequence[Any], values: Sequence[np.ndarray]) -> None:
+        tagged = zip(itertools.starmap(_weight_tag, enumerate(weights)), values, strict=True)
+        self._values(step, [Summary.Value(tag=tag, histo=_histogram(array)) for tag, array in tagged])
 
     def animation(self, step: int, tag: str, gif: bytes) -> None:
         width, height = Image.open(io.BytesIO(gif)).size
@@ -55,6 +66,11 @@ class SummaryWriter:
             event.summary.ParseFromString(summary)
         self._records.write(event.SerializeToString())
         self._records.flush()
+
+
+def _weight_tag(index: int, weight: Any) -> str:
+    # Numbered, because the names that Keras makes up depend on what else the process has built.
+    return f"weights/{index:02}_{weight.name}"
 
 
 def _histogram(array: np.ndarray) -> Any:

@@ -122,6 +122,7 @@ class Trainer(ABC):
             chosen = {"hardware": asdict(self._placement)}
             identity = {"algorithm": record.algorithm, "environment": record.environment.name, "seed": record.seed}
             summaries.hyperparameters(flatten(identity | record.config | chosen))
+            summaries.list_weights(self.agent.policy.network.weights)
             try:
                 if self._start_competes(run) and not self.state.evaluations:
                     self._evaluate(clock, summaries)
@@ -179,9 +180,7 @@ class Trainer(ABC):
         self.state.evaluations.append(self._assess(steps, summaries))
         if self.state.best() is self.state.evaluations[-1]:
             self._best_weights = weights
-        # Numbered, because the names that Keras makes up depend on what else the process has built.
-        tags = (f"weights/{index:02}_{variable.name}" for index, variable in enumerate(network.weights))
-        summaries.histograms(steps, dict(zip(tags, weights, strict=True)))
+        summaries.histograms(steps, network.weights, weights)
 
     def _checkpoint(self, clock: Clock, checkpoints: Checkpoints) -> None:
         self._update_variables()

@@ -115,7 +115,11 @@ def test_tensorboard_has_curves_histograms_settings_and_an_animation():
     scalars = {"episode/return", "evaluation/return", "loss/q", "value/q", "schedule/epsilon", "speed/steps_per_second"}
     assert scalars <= events.PluginTagToContent("scalars").keys()
     assert any("kernel" in tag for tag in events.PluginTagToContent("histograms"))
-    assert b"agent.discount" in b"".join(events.PluginTagToContent("hparams").values())
+    settings = b"".join(events.PluginTagToContent("hparams").values())
+    assert b"agent.discount" in settings and b"dqn-noise-v0-" in settings
+    assert len(events.Tensors("speed/steps_per_second")) >= 30
+    table = events.Tensors("network")[0].tensor_proto.string_val[0].decode()
+    assert all(f"| {tag} |" in table for tag in events.PluginTagToContent("histograms"))
     assert events.Tensors("evaluation/episode")[0].tensor_proto.string_val[2].startswith(b"GIF")
 
 
