@@ -46,7 +46,7 @@ def train_in(folder, algorithm, env, seed=0, **options):
 def exact_return(model, env, options=None):
     """Of an exported policy, by the environment's model, within its time limit or 1,000 steps."""
     from miai import load
-    from miai.environments.mdp import read_mdp
+    from miai.environments.mdp_reading import read_mdp
     from miai.environments.sources import find_source
 
     source = find_source(env, options)

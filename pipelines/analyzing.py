@@ -15,7 +15,7 @@ from ..core.hardware import core_count
 from ..environments.games.game import Game, Line
 from ..environments.games.go import Go
 from ..environments.games.pictures import draw_board
-from ..environments.games.sgf import read_sgf
+from ..environments.games.sgf_position import read_sgf
 from ..search.analysis import Analysis, analyze_lines
 from ..search.players import Searcher
 from .game_models import GameModel

@@ -16,7 +16,8 @@ from ..core.records import ACTION
 from ..environments.demonstrations.files import load_demonstrations
 from ..environments.demonstrations.rows import LAST
 from ..environments.maze import START
-from ..environments.mdp import Mdp, NoMdp, read_mdp
+from ..environments.mdp import Mdp
+from ..environments.mdp_reading import NoMdp, read_mdp
 from ..environments.sources import Source
 from ..networks.torsos import UserNetwork
 from . import imitation_plots

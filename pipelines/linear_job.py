@@ -11,7 +11,7 @@ from ..agents.temporal_difference import USER_FEATURES, MultiArmed, Sarsa, Sarsa
 from ..agents.value_iteration import ValueIteration
 from ..core.errors import UserError
 from ..core.records import STATE
-from ..environments.mdp import NoMdp, find_mdp, read_mdp
+from ..environments.mdp_reading import NoMdp, find_mdp, read_mdp
 from ..environments.ranges import box_ranges
 from ..environments.sources import Source
 from ..networks.torsos import UserNetwork

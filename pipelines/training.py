@@ -17,7 +17,7 @@ from ..core.errors import UserError
 from ..core.schedules import Budget
 from ..environments.games.catalog import find_game, is_game
 from ..environments.games.game import Game
-from ..environments.mdp import find_mdp
+from ..environments.mdp_reading import find_mdp
 from ..environments.sources import Source
 from ..serving import versions
 from ..serving.cards import EnvironmentRecord

@@ -22,7 +22,7 @@ from miai.agents.temporal_difference import MultiArmed, QLearning, Sarsa, TdLamb
 from miai.agents.value_iteration import ValueIteration
 from miai.core.records import MASK, DiscreteActions, Part, Step, Task
 from miai.core.schedules import Budget, Position
-from miai.environments.mdp import read_mdp
+from miai.environments.mdp_reading import read_mdp
 from miai.environments.sources import find_source
 from miai.environments.spaces import describe_observations, stack_observations, unstack_observations
 from miai.pipelines.interact import Clock, interact

@@ -18,7 +18,7 @@ from miai.cli.commands import app
 from miai.environments.demonstrations.files import load_demonstrations
 from miai.environments.demonstrations.npz import write_npz
 from miai.environments.demonstrations.text import write_csv
-from miai.environments.mdp import read_mdp
+from miai.environments.mdp_reading import read_mdp
 from miai.environments.sources import find_source
 from miai.environments.spaces import stack_observations
 

@@ -26,7 +26,7 @@ from miai.environments.games.go_patterns import FEATURES
 from miai.environments.games.go_reading import read_records
 from miai.environments.games.go_rollouts import RolloutPolicy
 from miai.environments.games.piece_game import write_ranks
-from miai.environments.games.sgf import read_sgf
+from miai.environments.games.sgf_position import read_sgf
 from miai.search import backgammon_players, engine_process, gtp, uci
 from miai.search.analysis import analyze_lines
 from miai.search.engine_process import EngineProcess, EngineSettings

@@ -12,7 +12,7 @@ from helpers import GNUGO
 import miai
 from miai.environments.games.go import Go
 from miai.environments.games.python_game import PythonGame
-from miai.environments.games.sgf import read_sgf
+from miai.environments.games.sgf_position import read_sgf
 from miai.search.engine_process import EngineProcess
 
 GAMES = [

@@ -16,7 +16,7 @@ from miai import UserError
 from miai.agents.gail import Gail, Reservoir
 from miai.agents.inverse_rl import Hull, MaxEntropy
 from miai.core.schedules import Position
-from miai.environments.mdp import read_mdp
+from miai.environments.mdp_reading import read_mdp
 from miai.environments.planning import Planner
 from miai.environments.sources import find_source
 from miai.environments.spaces import stack_observations

@@ -11,7 +11,7 @@ from helpers import GNUGO
 from sgfmill import sgf
 
 import miai
-from miai.environments.games.sgf import read_sgf
+from miai.environments.games.sgf_position import read_sgf
 from miai.search.gtp import GtpPlayer
 from miai.search.matches import MatchResult
 

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 
 from miai import UserError
-from miai.environments.mdp import NoMdp, read_mdp
+from miai.environments.mdp_reading import NoMdp, read_mdp
 from miai.environments.sources import find_source
 
 TEXT = "#####\n#S~G#\n#..X#\n#####\n"

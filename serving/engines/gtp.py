@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.errors import UserError
 from ...environments.games.go import Go
-from ...environments.games.sgf import read_sgf
+from ...environments.games.sgf_position import read_sgf
 from ...search.players import DEFAULT_SIMULATIONS
 from .channel import Channel
 from .go_board import GoBoard
