@@ -52,6 +52,10 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
             return "int32"
         return "uint8" if self.dtype in ("uint8", "bool") else "float32"
 
+    def discrete_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each element's first and last value."""
+        return (low := np.reshape(self.starts, self.shape)), low + np.reshape(self.sizes, self.shape) - 1
+
     @property
     def is_image(self) -> bool:
         if self.sizes or not 2 <= len(self.shape) <= 4:
@@ -118,7 +122,7 @@ class Task(msgspec.Struct, frozen=True):
 
     def first_values(self) -> Arrays:
         """The lowest value of each discrete part, for which zero may be out of range."""
-        return {part.name: np.reshape(part.starts, part.shape) for part in self.parts if part.sizes}
+        return {part.name: part.discrete_bounds()[0] for part in self.parts if part.sizes}
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{part.name} {part.dtype}{list(part.shape)}" for part in self.parts)
@@ -129,6 +133,10 @@ class Task(msgspec.Struct, frozen=True):
         if isinstance(self.actions, MultiDiscreteActions):
             return f"{inputs} -> discrete actions {list(self.actions.counts)}"
         return f"{inputs} -> {self.actions.count} {'masked ' * self.masked}actions"
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return () if isinstance(self.actions, DiscreteActions) else self.actions.shape
 
     @property
     def action_count(self) -> int:

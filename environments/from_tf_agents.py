@@ -13,12 +13,11 @@ from gymnasium import spaces
 
 from ..core.errors import UserError
 from ..core.quiet import import_quietly
-from ..core.records import MASK
+from ..core.records import MASK, OBSERVATION
 
 # A lone integer with more values than this is a quantity, and not a category.
 MAX_CATEGORIES = 10_000
 # A masked environment's observation is a dict of these two.
-OBSERVATION = "observation"
 MASKED_KEYS = {OBSERVATION, MASK}
 
 

@@ -26,7 +26,7 @@ def declared_bounds(source: Source, parts: Sequence[Part]) -> list[tuple[np.ndar
 
     def bounds(part: Part) -> tuple[Any, Any]:
         if part.sizes:
-            return (low := np.reshape(part.starts, part.shape)), low + np.reshape(part.sizes, part.shape) - 1
+            return part.discrete_bounds()
         space = reduce(getitem, part.path, whole)
         return getattr(space, "low", 0), getattr(space, "high", 1)
 

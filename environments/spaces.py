@@ -29,9 +29,13 @@ def describe_observations(space: spaces.Space[Any]) -> tuple[Part, ...]:
     return parts
 
 
+def input_name(path: str) -> str:
+    """TensorFlow rewrites any other character in a signature's input names."""
+    return re.sub(r"[^a-z0-9_]", "_", path.lower())
+
+
 def _leaves(space: spaces.Space[Any], path: tuple[str | int, ...]) -> Iterator[Part]:
-    # TensorFlow rewrites any other character in a signature's input names.
-    name = re.sub(r"[^a-z0-9_]", "_", "_".join(["observation", *map(str, path)]).lower())
+    name = input_name("_".join(["observation", *map(str, path)]))
     if isinstance(space, spaces.Dict):
         for key, child in space.spaces.items():
             yield from _leaves(child, (*path, key))

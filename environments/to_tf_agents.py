@@ -7,8 +7,8 @@ from gymnasium import spaces
 
 from ..core.errors import UserError
 from ..core.quiet import import_tf_agents
-from ..core.records import MASK
-from .from_tf_agents import OBSERVATION, split_off_mask
+from ..core.records import MASK, OBSERVATION
+from .from_tf_agents import split_off_mask
 from .gymnasium_batch import Environment
 
 tf_agents = import_tf_agents()

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.records import MASK, Arrays, BoxActions, DiscreteActions, Task, concatenate, take
+from ..environments.spaces import input_name
 from ..environments.time_steps import FIRST, STEP_TYPE
 from .cards import CARD
 from .signatures import Runner
@@ -34,7 +35,7 @@ class SavedPolicy:
         shapes |= {MASK: (task.action_count,)} if task.masked else {}
         self._sources = {name: _source_of(name) for name in inputs if name not in self._states}
         self._parts = sorted((name for name in outputs if name.partition("/")[0] == "action"), key=_place)
-        self._shape = () if isinstance(task.actions, DiscreteActions) else task.actions.shape
+        self._shape = task.action_shape
         size = sum(math.prod((outputs[name].shape or ())[1:]) for name in self._parts)
         if (
             any((inputs[name].shape or ())[1:] != shapes.get(source) for name, source in self._sources.items())
@@ -71,7 +72,7 @@ class SavedPolicy:
 def _source_of(name: str) -> str:
     """miai's name for an input, such as observation_goal for 0/observation/goal."""
     path = re.sub(r"^observation/(?=observation(/|$)|action_mask$)", "", name.removeprefix("0/"))
-    return re.sub(r"[^a-z0-9_]", "_", path.lower())
+    return input_name(path)
 
 
 def _place(name: str) -> list[str]:

@@ -36,10 +36,6 @@ class Rows:
         return UserError(f"{self.origin}, {self.place(int(row))}: {cause}")
 
 
-def action_shape(task: Task) -> tuple[int, ...]:
-    return () if isinstance(task.actions, DiscreteActions) else task.actions.shape
-
-
 def checked_steps(rows: Rows, source: Source) -> Arrays:
     """The observation as a batch of environments gives it, ACTION, TERMINATED and LAST."""
     task, steps = source.task, {}
@@ -96,7 +92,7 @@ def _action_bounds(task: Task) -> tuple[np.ndarray, np.ndarray]:
     first, count = (
         (actions.start, actions.count) if isinstance(actions, DiscreteActions) else (actions.starts, actions.counts)
     )
-    low = np.reshape(first, action_shape(task))
+    low = np.reshape(first, task.action_shape)
     return low, low + np.reshape(count, low.shape) - 1
 
 

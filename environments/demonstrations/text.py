@@ -14,7 +14,7 @@ import numpy as np
 from ...core.errors import UserError
 from ...core.files import read_text_file
 from ...core.records import ACTION, MASK, OBSERVATION, TERMINATED, Arrays, Task
-from .rows import DONE, EPISODE, TRUNCATED, Rows, action_shape
+from .rows import DONE, EPISODE, TRUNCATED, Rows
 
 MAX_BYTES = 500_000_000
 UNUSED = "unused"
@@ -62,7 +62,7 @@ def read_csv(path: Path, task: Task | None) -> Rows:
 
 def _read(origin: str, lines: Iterator[Line], task: Task | None, decimal_comma: bool) -> Rows:
     sizes = [math.prod(part.shape) for part in task.parts] if task else []
-    widths = {OBSERVATION: sum(sizes), ACTION: math.prod(action_shape(task))} if task else {}
+    widths = {OBSERVATION: sum(sizes), ACTION: math.prod(task.action_shape)} if task else {}
     names, lines = _header(origin, lines, widths, decimal_comma)
     places = _places(names, task)
     widths |= {MASK: task.action_count} if task and task.masked else {}
@@ -94,7 +94,7 @@ def _read(origin: str, lines: Iterator[Line], task: Task | None, decimal_comma: 
     if task is None:
         columns = {role: each[:, 0] if each.shape[1] == 1 else each for role, each in columns.items()}
     else:
-        columns[ACTION] = columns[ACTION].reshape(-1, *action_shape(task))
+        columns[ACTION] = columns[ACTION].reshape(-1, *task.action_shape)
     if task and OBSERVATION in columns:
         pieces = np.split(columns.pop(OBSERVATION), np.cumsum(sizes), axis=1)
         columns |= {part.name: each.reshape(-1, *part.shape) for part, each in zip(task.parts, pieces, strict=False)}

@@ -57,8 +57,8 @@ class Backgammon(Game):
         rows = slice(*rules.list_plays(own["board"], high, low, _room.plays))
         return _room.plays.codes[rows].copy(), _room.plays.boards[rows].copy()
 
-    def legal_moves(self, state: np.ndarray) -> np.ndarray:
-        return self.plays(state)[0] if self.outcome(state) is None else np.zeros(0, np.int64)
+    def moves_by_the_board(self, state: np.ndarray) -> np.ndarray:
+        return self.plays(state)[0]
 
     def random_move(self, state: np.ndarray, rng: np.random.Generator) -> int:
         return int(rng.choice(self.legal_moves(state)))

@@ -101,8 +101,12 @@ class Game(ABC):
         """Raises what the rules could not while a kernel was calling them."""
 
     def legal_moves(self, state: np.ndarray) -> np.ndarray:
+        return self.moves_by_the_board(state) if self.outcome(state) is None else np.zeros(0, np.int32)
+
+    def moves_by_the_board(self, state: np.ndarray) -> np.ndarray:
+        """The legal moves. In chess and shogi, also once a draw or a declaration has ended the game."""
         moves = np.empty(self.max_legal, np.int32)
-        return moves[: self._call("legal", state, moves.ctypes.data) if self.outcome(state) is None else 0]
+        return moves[: self._call("legal", state, moves.ctypes.data)]
 
     def accepts(self, state: np.ndarray, move: int) -> bool:
         """Whether a move from a record or an outside engine can be made. Their rules may allow more than ours."""

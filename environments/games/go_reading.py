@@ -10,9 +10,9 @@ import numpy as np
 
 from ...core.archives import read_members
 from .go import Go
-from .go_records import Records, key_of, possible_steps
+from .go_records import Records, key_of, possible_steps, stones_played
 from .go_rules import MAX_PLIES, STATE
-from .sgf import KIND_BITS, MOVE_BITS, PLAY, WHITE_STEP, GameRecord, parse_games
+from .sgf import KIND_BITS, MOVE_BITS, PLAY, GameRecord, parse_games
 
 
 class Remark(msgspec.Struct, frozen=True):
@@ -48,7 +48,7 @@ def read_records(paths: Sequence[Path], size: int | None = None) -> tuple[Record
         steps = np.array(record.steps, np.uint16)
         taken = possible_steps(game.rules, start.copy().view(STATE), steps, symmetries[0])
         steps, obstacle = steps[:taken], _obstacle(game, record.steps, taken) or record.flaw
-        played = np.flatnonzero(steps & ~np.uint16(WHITE_STEP) < game.pass_move)
+        played = stones_played(steps, game)
         if not len(played):
             account.skipped_games.append(Remark(name, obstacle or "it has no moves"))
         elif (key := (record.size, key_of(steps[: played[-1] + 1], symmetries))) in seen:

@@ -75,6 +75,11 @@ def _replay_rows(
         possible_steps(rules, states[row : row + 1], steps[starts[row] : stops[row]], turned[row])
 
 
+def stones_played(steps: np.ndarray, game: Go) -> np.ndarray:
+    """Which steps are moves, and not passes."""
+    return np.flatnonzero(steps & ~np.uint16(WHITE_STEP) < game.pass_move)
+
+
 @dataclass(frozen=True)
 class Records:
     """Games of one size, end to end. A position is the index of the step that was played in it."""
@@ -121,7 +126,7 @@ class Records:
 
     def positions(self, game: Go) -> np.ndarray:
         """Those in which a stone was played."""
-        return np.flatnonzero((self.steps & ~np.uint16(WHITE_STEP)) < game.pass_move)
+        return stones_played(self.steps, game)
 
     def games_of(self, positions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ends, positions, side="right")

@@ -46,11 +46,6 @@ class PieceGame(Game):
     def initial(self) -> np.ndarray:
         return self._initial.copy()
 
-    def moves_by_the_board(self, state: np.ndarray) -> np.ndarray:
-        """The legal moves, whether or not a draw or a declaration has ended the game."""
-        moves = np.empty(self.max_legal, np.int32)
-        return moves[: self._call("legal", state, moves.ctypes.data)]
-
     def accepts(self, state: np.ndarray, move: int) -> bool:
         """Elsewhere, a draw may need a claim."""
         return bool(state.view(self._state)["plies"][0] < self.max_plies) and move in self.moves_by_the_board(state)

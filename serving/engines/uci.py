@@ -103,7 +103,6 @@ class UciEngine:
             line = self._line()
         except UserError as error:
             return self._channel.send(f"info string error: {error}\n{no_move}")
-        assert isinstance(line.game, PieceGame)
         if not len(line.game.moves_by_the_board(line.state)):
             return self._channel.send(no_move)
         if line.game.outcome(line.state) == WIN and not {"ponder", "infinite"} & set(words):

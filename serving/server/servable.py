@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...core.errors import UserError
 from ...core.records import MASK, Arrays
 from ..cards import CARD, read_card
@@ -35,11 +33,7 @@ class Servable:
         self.card = read_card(path) if (path / CARD).exists() else None
         parts = self.card.task.parts if self.card else ()
         # The lowest and highest value of each discrete input, outside which a one-hot encoding is silently blank.
-        self._ranges = {
-            part.name: (low := np.reshape(part.starts, part.shape), low + np.reshape(part.sizes, part.shape) - 1)
-            for part in parts
-            if part.sizes
-        }
+        self._ranges = {part.name: part.discrete_bounds() for part in parts if part.sizes}
         self._joins = {key for key, signature in self.session.signatures.items() if signature.is_batched}
         runs = {key: partial(self.session.run, key) for key in self.session.signatures}
         self._on_loop = {key: LoopBatcher(run, limits, threads, on_batch) for key, run in runs.items()}
