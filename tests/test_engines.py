@@ -188,8 +188,9 @@ def test_a_ponderhit_searches_the_position_that_was_pondered():
             assert ask("ponderhit\nstop\nisready", "readyok")[-2] == "bestmove a1a8"
 
 
-def test_gtp_refuses_a_number_that_no_float_holds(go_thinker):
-    assert gtp(go_thinker, "fixed_handicap " + "9" * 400)[0].startswith("? syntax error")
+@pytest.mark.parametrize("line", ["fixed_handicap " + "9" * 400, "genmove b 1"], ids=["digits", "words"])
+def test_gtp_refuses_too_many_digits_or_words(go_thinker, line):
+    assert gtp(go_thinker, line)[0].startswith("? syntax error")
 
 
 def test_usi_declares_resigns_and_moves_in_byoyomi():
