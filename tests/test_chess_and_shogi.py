@@ -117,6 +117,8 @@ def test_a_pawn_drop_may_not_mate_and_only_ones_own_pawn_closes_a_file():
 def test_pgn_reads_back_move_for_move():
     game = game_named("chess")
     lines = [line for line in random_lines(game, 4) if line.result is not None]
+    # Two rooks can reach d1, in a game that has gone on past its fifty moves.
+    lines.append(game.parse_position("4k3/8/8/8/8/8/4K3/R6R w - - 100 80 moves a1d1"))
     for line in [*lines, game.parse_position(KIWIPETE.replace(" w ", " b ") + " moves e8c8 e1g1")]:
         text = game.record(line, ('a "b"\n', "c\\d"))[1].decode()
         read = chess.pgn.read_game(io.StringIO(text))

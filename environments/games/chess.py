@@ -101,7 +101,7 @@ class Chess(PieceGame):
         elif kind == "P":
             text = f"{file}x" * (origin % 8 != target % 8) + SQUARES[target] + f"={KINDS[move >> 12]}" * (move >= 4096)
         else:
-            origins = {other >> 6 & 63 for other in self.legal_moves(state) if other & 63 == target} - {origin}
+            origins = {other >> 6 & 63 for other in self.moves_by_the_board(state) if other & 63 == target} - {origin}
             rivals = [SQUARES[other] for other in origins if names[other] == names[origin]]
             hint = next(part for part in ("", file, rank, file + rank) if not any(part in rival for rival in rivals))
             text = kind + hint + "x" * bool(names[target]) + SQUARES[target]
