@@ -7,6 +7,7 @@ import logging
 import re
 import sys
 import traceback
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -41,7 +42,7 @@ def describe_failure(error: BaseException) -> str:
 def load_module(name: str | Path) -> ModuleType:
     """Runs a .py file, or imports an installed module by name."""
     path = Path(name)
-    is_file = path.suffix == ".py"
+    is_file = path.suffix.lower() == ".py"
     if is_file and not path.is_file():
         raise UserError(f"The module file {path} does not exist.")
     # The module may be the first to import Keras.
@@ -73,17 +74,18 @@ def _run_file(path: Path) -> ModuleType:
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is None or found.origin != str(path):
         name = f"miai_user_module_{path.stem}".replace(".", "_")
+    loader = SourceFileLoader(name, str(path))
     # Imported by the module itself, they would chatter.
-    frameworks = re.findall(rb"^(?:import|from) +(keras|tensorflow|tf_agents)\b", path.read_bytes(), re.MULTILINE)
-    if b"tf_agents" in frameworks:
+    frameworks = re.findall(r"^(?:import|from) +(keras|tensorflow|tf_agents)\b", loader.get_source(name) or "", re.M)
+    if "tf_agents" in frameworks:
         import_tf_agents()
     for framework in frameworks:
-        import_quietly(framework.decode())
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+        import_quietly(framework)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zipfile
 from pathlib import Path
 
 import gymnasium
@@ -111,6 +112,7 @@ def test_every_space_survives_both_formats(space, continuous):
     "text",
     [
         CLEAN,
+        "\t" + CLEAN.replace("\n", " \t\n\t").replace(",", ",\t"),
         "\ufeff" + CLEAN.upper().replace("\n", "\r\n").replace(",", " , ") + "\r\n,,,\r\n",
         "My run\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         "# " + CLEAN.replace(",", "\t"),
@@ -119,7 +121,7 @@ def test_every_space_survives_both_formats(space, continuous):
         "step,position,velocity,action,reward,episode\n0,-0.5,0.01,2,-1,7\n1,-0.25,-0.02,0,-1,7\n0,0.5,0,1,-1,3\n",
         'state,action,done\n"[-0.5, 0.01]",[2],0\n[-0.25 -0.02],0,1\n"(0.5, 0.)",1,1\n',
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_csv_reads_the_same_however_it_was_saved(text):
     np.testing.assert_equal(from_text(text), STEPS | {key: [False, True, True] for key in ("terminated", "last")})
@@ -193,6 +195,10 @@ def test_a_bad_npz_is_refused_with_its_row(arrays, message):
 def test_what_is_no_demonstration_is_refused():
     write_npz(Path("whole.npz"), STEPS, CAR.name)
     Path("cut.npz").write_bytes(Path("whole.npz").read_bytes()[:-30])
+    with zipfile.ZipFile("open.npz", "w") as archive:
+        archive.writestr("action.npy", b"\x93NUMPY\1\0\2\0{\n")
+    with pytest.raises(UserError, match=r"no \.npz"):
+        load("open.npz")
     Path("empty").mkdir()
     Path("demos.pkl").touch()
     for path, message in (("cut.npz", "no .npz"), ("empty", "holds no .npz"), ("demos.pkl", "a .npz or .csv file")):

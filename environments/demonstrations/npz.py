@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,9 @@ def read_npz(path: Path, wanted: str) -> Rows:
             arrays = {name: np.lib.format.read_array(archive.open(member)) for name, member in used.items()}
         if (version := int(arrays.pop(FORMAT, VERSION))) > VERSION:
             raise UserError(f"{path} has format {version}, from a later miai. Upgrade miai to open it.")
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError, MemoryError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # On a damaged file, zipfile and NumPy's header parser raise a dozen kinds.
         raise UserError(f"{path} is no .npz of plain arrays: {error}.") from error
     environment = str(arrays.pop(ENVIRONMENT, ""))
     # So that a message can list all that the file has.

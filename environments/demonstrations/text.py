@@ -50,7 +50,8 @@ def write_csv(path: Path, steps: Arrays) -> None:
 
 def read_csv(path: Path, task: Task | None) -> Rows:
     text = read_text_file(path, "CSV file", MAX_BYTES)
-    last = text[-100_000:].rstrip("\n ").rpartition("\n")[2]
+    # A tab at either end of the line, or after another delimiter, is a stray blank.
+    last = re.sub(r"([,;|])\s+", r"\1", text[-100_000:].rstrip().rpartition("\n")[2].lstrip())
     delimiter = next((each for each in "\t;|" if each in last), ",")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     lines = ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
