@@ -4,6 +4,7 @@ import logging
 
 import typer
 
+from ..core.quick_imports import collect_seldom
 from . import experiments, games, models, training
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
+    collect_seldom()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logger = logging.getLogger("miai")

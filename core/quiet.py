@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import UserError
+from .quick_imports import quick_imports
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def import_quietly(framework: str) -> Any:
         return sys.modules[framework]
     set_framework_defaults()
     try:
-        with silenced():
+        with silenced(), quick_imports():
             return importlib.import_module(framework)
     except ModuleNotFoundError as error:
         raise UserError(f"This needs a package that is not installed: pip install {error.name}") from error

@@ -18,6 +18,7 @@ import cloudpickle
 import numpy as np
 
 from ..core.errors import MiaiError, UserError, WorkerDied
+from ..core.quick_imports import collect_seldom
 from ..core.records import Arrays, Step
 from ..core.user_module import load_module
 from .batch import EnvironmentBatch
@@ -86,6 +87,7 @@ class ProcessBatch(Worker, EnvironmentBatch):
 
 
 def _serve() -> None:
+    collect_seldom()
     # The parent handles signals, and needs the step in flight before it checkpoints.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
