@@ -9,6 +9,8 @@ from .lqr import Expansion
 RIDGE = 1e-5
 # With more states and actions than this, their products are too many to fit, and only their squares are.
 MOST_CROSSED = 24
+# In more dimensions, a k-d tree visits most points, and a matrix product is quicker.
+MOST_FOR_A_TREE = 8
 # The numbers in one batch of fits.
 CHUNK = 500_000
 
@@ -18,12 +20,18 @@ class LocalModels:
 
     def __init__(self, states: np.ndarray, outcomes: np.ndarray, features: int, neighbours: int, ridge: float) -> None:
         self._spread, self._outcomes = states.std(axis=0, dtype=np.float64) + 1e-8, outcomes.astype(np.float64)
-        self._tree = KDTree(states / self._spread, balanced_tree=False)
+        self._scaled = states / self._spread
+        self._tree = KDTree(self._scaled, balanced_tree=False) if states.shape[1] <= MOST_FOR_A_TREE else None
         self._neighbours = min(len(states), neighbours * (features + 1))
         self._ridge = ridge * self._neighbours * np.eye(features)
 
     def _nearest(self, states: np.ndarray) -> np.ndarray:
-        return self._tree.query(states / self._spread, self._neighbours)[1].reshape(len(states), -1)
+        asked = states / self._spread
+        if self._tree is not None:
+            return self._tree.query(asked, self._neighbours)[1].reshape(len(states), -1)
+        # Half the squared distance, less the term that is the same along a row.
+        distances = np.vecdot(self._scaled, self._scaled) / 2 - asked @ self._scaled.T
+        return np.argpartition(distances, self._neighbours - 1)[:, : self._neighbours]
 
     def _fit(self, features: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean of the features, that of the outcomes, and the slopes between them."""
@@ -33,7 +41,7 @@ class LocalModels:
         return centre, typical, np.linalg.solve(centred.mT @ centred + self._ridge, centred.mT @ (outcomes - typical))
 
     def _chunks(self, count: int) -> list[slice]:
-        size = max(1, CHUNK // (self._neighbours * len(self._ridge)))
+        size = max(1, CHUNK // max(self._neighbours * len(self._ridge), len(self._scaled) * (self._tree is None)))
         return [slice(start, start + size) for start in range(0, count, size)]
 
 
