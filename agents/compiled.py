@@ -16,6 +16,7 @@ from ..core.errors import UserError
 from ..core.hardware import ALIGNMENT
 from ..core.records import Arrays
 from ..networks.encoders import Tensor
+from .graph_reuse import first_alike
 
 if TYPE_CHECKING:
     from .devices import Replicas
@@ -138,11 +139,12 @@ class TensorFlowCompiler(Compiler):
         graph = flat.get_concrete_function(*example)
         # TensorFlow flattens a dict in the order of its keys.
         results, captured, runtime = sorted(graph.structured_outputs), graph.captured_inputs, eager.context()
+        called = first_alike(graph) if self.xla else graph
         options = tuple(word for pair in runtime.function_call_options.as_attrs().items() for word in pair)
 
         def run(tensors: list[Tensor]) -> Arrays:
             # The shapes are known to fit, and the Python around a call would cost more than a small network does.
-            outputs = quick_execute(graph.name.decode(), len(results), tensors + captured, options, runtime) or ()
+            outputs = quick_execute(called.name.decode(), len(results), tensors + captured, options, runtime) or ()
             return {name: tensor.numpy() for name, tensor in zip(results, outputs, strict=True)}
 
         return run

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ..agents.a3c import A3c
 from ..agents.base import UNCHANGED, Agent, Context, Rewards
+from ..agents.compiled import make_compiler
 from ..agents.placement import Placement, place
 from ..agents.replay import longest_excerpt
 from ..agents.trpo import Trpo
@@ -19,7 +20,7 @@ from ..core.seeds import Purpose, seeds_for
 from ..networks.torsos import NetworkBuilder, UserNetwork
 from .checkpoints import Evaluation
 from .config import Config
-from .episodes import Arena, film_episode, step_cap
+from .episodes import Arena, Decide, film_episode, step_cap
 from .interact import Clock, Outcome, interact
 from .rewards import rewards_for
 from .scaling.acting import Recipe
@@ -79,7 +80,7 @@ class EnvironmentTrainer(Trainer):
         self.agent = build_agent(make_agent, config, task, job.user_network, self._placement, self._rng, self._rewards)
         if isinstance(self.agent, Trpo) and self.agent.uses_vines:
             job.source.check_branches()
-        self._arena = self._resources.enter_context(closing(Arena(job.source)))
+        self._arena = self._resources.enter_context(closing(Arena(job.source, fixed_batch=True)))
 
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
         agent, source, count = self.agent, self._job.source, self._job.config.num_envs
@@ -110,8 +111,11 @@ class EnvironmentTrainer(Trainer):
         return Budget(min(budget.steps, round(solved_at * (1 + self._job.config.evaluation.settling))))
 
     def _decide(self, observation: Arrays) -> Arrays:
+        return self._unless_stopped(self.agent.decide, observation)
+
+    def _unless_stopped(self, decide: Decide, observation: Arrays) -> Arrays:
         self._stop.check()
-        return self.agent.decide(observation)
+        return decide(observation)
 
     def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
         seeds = seeds_for(Purpose.SELECTION, self._record.seed, self._job.config.evaluation.periodic_episodes)
@@ -130,5 +134,7 @@ class EnvironmentTrainer(Trainer):
 
     def _pictures(self) -> tuple[Iterable[np.ndarray], float]:
         source, (seed,) = self._job.source, seeds_for(Purpose.SELECTION, self._record.seed, 1)
-        film = film_episode(source, self._decide, seed, ANIMATION_STEPS, ANIMATION_STRIDE)
+        # For one episode, XLA would take longer to compile than it saves.
+        plain = make_compiler(self.agent.variables, xla=False).compile(self.agent.policy)
+        film = film_episode(source, partial(self._unless_stopped, plain), seed, ANIMATION_STEPS, ANIMATION_STRIDE)
         return (picture for picture, _ in film), source.frames_per_second / ANIMATION_STRIDE

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from ..core.recall import Recall
-from ..core.records import Arrays, Step, concatenate
+from ..core.records import Arrays, Step, concatenate, take
 from ..core.scores import Score
 from ..environments.batch import EnvironmentBatch
 from ..environments.sources import Source
@@ -26,54 +27,59 @@ def step_cap(source: Source, setting: int | None, default: int = DEFAULT_CAP) ->
     return setting or source.time_limit or default
 
 
+@dataclass(slots=True)
+class Lane:
+    environment: EnvironmentBatch
+    # None once no episode is left for it.
+    episode: int | None
+    observation: Arrays
+
+
 class Arena:
     """Separate environments that play seeded episodes side by side, and share each call of the policy.
 
     An episode depends on its seed alone, and all are played out, so short ones are not favoured.
     """
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._lanes: list[EnvironmentBatch] = []
+    def __init__(self, source: Source, fixed_batch: bool = False) -> None:
+        """With `fixed_batch`, idle environments stay in the batch, so that a compiled policy sees one shape."""
+        self._source, self._fixed_batch = source, fixed_batch
+        self._environments: list[EnvironmentBatch] = []
 
     def score(self, decide: Decide, seeds: Sequence[int], max_steps: int, on_step: OnStep | None = None) -> Score:
         width = min(len(seeds), self._source.lanes())
-        while len(self._lanes) < width:
-            self._lanes.append(self._source.open(1))
-        lanes = self._lanes[:width]
-        observations = [lane.reset([seed]) for lane, seed in zip(lanes, seeds, strict=False)]
-        episode_in = dict(enumerate(range(width)))
-        waiting = iter(range(width, len(seeds)))
+        while len(self._environments) < width:
+            self._environments.append(self._source.open(1))
+        lanes = [Lane(each, n, each.reset([seeds[n]])) for n, each in enumerate(self._environments[:width])]
+        waiting, recall = iter(range(width, len(seeds))), Recall()
         returns, lengths, capped = [0.0] * len(seeds), [0] * len(seeds), 0
-        recall = Recall()
-        while episode_in:
-            # Idle lanes stay in the batch, so that a compiled policy sees one shape.
-            actions = recall.decide(decide, concatenate(observations))["action"]
-            for lane in episode_in:
-                lanes[lane].send(actions[lane : lane + 1])
-            for lane, episode in list(episode_in.items()):
-                step = lanes[lane].receive()
+        while playing := [(row, lane, lane.episode) for row, lane in enumerate(lanes) if lane.episode is not None]:
+            actions = recall.decide(decide, concatenate([lane.observation for lane in lanes]))["action"]
+            for row, lane, _ in playing:
+                lane.environment.send(actions[row : row + 1])
+            for row, lane, episode in playing:
+                step = lane.environment.receive()
                 returns[episode] += step.reward.item()
                 lengths[episode] += 1
                 ended = step.terminated.item() or step.truncated.item()
                 last = ended or lengths[episode] >= max_steps
                 if on_step is not None:
-                    on_step(episode, observations[lane], actions[lane : lane + 1], step, last)
-                observations[lane] = step.observation
+                    on_step(episode, lane.observation, actions[row : row + 1], step, last)
+                lane.observation = step.observation
                 if last:
                     capped += not ended
-                    del episode_in[lane]
-                    recall.forget(lane)
-                    if (following := next(waiting, None)) is not None:
-                        episode_in[lane], observations[lane] = (
-                            following,
-                            lanes[lane].reset([seeds[following]]),
-                        )
+                    recall.forget(row)
+                    lane.episode = next(waiting, None)
+                    if lane.episode is not None:
+                        lane.observation = lane.environment.reset([seeds[lane.episode]])
+            if not self._fixed_batch:
+                rows = [row for row, lane in enumerate(lanes) if lane.episode is not None]
+                lanes, recall.inputs = [lanes[row] for row in rows], take(recall.inputs, np.array(rows, int))
         return Score.of(returns, capped)
 
     def close(self) -> None:
-        for lane in self._lanes:
-            lane.close()
+        for environment in self._environments:
+            environment.close()
 
 
 def film_episode(
