@@ -8,7 +8,6 @@ from keras import ops
 
 from ..core.records import STATE, Arrays, NonNegative, Size, Task
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
 from .base import Context, finite_means, penalties
@@ -36,7 +35,7 @@ class A2c(OnPolicy):
         super().__init__(context, settings)
         self._networks = [network for network in (self.policy.network, self.baseline) if network is not None]
         self._trainable = [variable for network in self._networks for variable in network.trainable_variables]
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._trainable))
+        self.optimizer = self.optimizer_for(self._trainable)
         self._compiled_step = self.compiler.compile(self._step)
 
     @classmethod

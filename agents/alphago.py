@@ -16,7 +16,6 @@ from ..networks.alphago import NOT_SENSIBLE, AlphaGoNetworks, rollout_table
 from ..networks.encoders import Tensor
 from ..networks.optimizers import OptimizerSettings, build_optimizer
 from . import losses
-from .alphazero import warmed_up
 from .base import Learner, finite_means, penalties
 from .compiled import Tensors
 from .policies import Policy, run_network
@@ -42,7 +41,7 @@ class Fitted(Learner):
         self.optimizer = self.track(build_optimizer(optimizer, network.trainable_variables))
 
     def _rate(self, fraction: float) -> np.ndarray:
-        return np.array(warmed_up(self._rates, fraction, int(self.optimizer.iterations.numpy())), np.float32)
+        return np.array(self._rates.warmed_up(fraction, int(self.optimizer.iterations.numpy())), np.float32)
 
 
 def move_terms(outputs: Tensors, batch: Tensors) -> Tensors:

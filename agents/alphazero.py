@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from keras import ops
 
-from ..core.errors import NotFinite, UserError
+from ..core.errors import UserError
 from ..core.records import (
     LEGAL,
     OBSERVATION,
@@ -28,17 +28,10 @@ from ..networks.optimizers import OptimizerSettings, build_optimizer
 from ..search.batched import Oracle
 from ..search.self_play import PlayedGame
 from . import losses, resignation
-from .base import Learner, finite_means, penalties
+from .base import Learner, finite_means, mean_metrics, penalties
 from .compiled import Tensors, make_compiler
 from .policies import Policy
 from .window import Window
-
-WARM_UP_UPDATES = 50
-
-
-def warmed_up(rates: OptimizerSettings, fraction: float, updates: int) -> float:
-    """The first, large gradients would kill many ReLUs at the full rate."""
-    return rates.rate_at(fraction) * min(1, (updates + 1) / WARM_UP_UPDATES)
 
 
 class AlphaZeroSettings(Settings, frozen=True):
@@ -109,7 +102,7 @@ class AlphaZero(Learner):
 
     def store(self, games: list[PlayedGame], rows: list[Arrays]) -> None:
         for each in rows:
-            self.replay.add(each)
+            self.replay.append(each)
         if self.settings.played_out < 1:
             self._evidence.assign(resignation.with_games(self._evidence.numpy(), games))
 
@@ -118,21 +111,14 @@ class AlphaZero(Learner):
         settings, positions = self.settings, self.replay.count
         if positions - self.replay.lost < settings.learning_starts:
             return {}
-        done = int(ops.convert_to_numpy(self.optimizer.iterations))
-        newest = max(settings.learning_starts, math.ceil(settings.window_share * positions))
-        results = []
-        for number in range(done, math.ceil(positions * settings.reuse / settings.batch_size)):
-            rate = warmed_up(self._rates, fraction, number)
+        newest, results = max(settings.learning_starts, math.ceil(settings.window_share * positions)), []
+        for number in range(self._updates_made(), math.ceil(positions * settings.reuse / settings.batch_size)):
+            rate = self._rates.warmed_up(fraction, number)
             for _ in range(settings.batch_parts):
                 if not halt.is_set():
                     batch = self.replay.sample(settings.batch_size // settings.batch_parts, newest)
-                    results.append(self.update(batch | {"learning_rate": np.array(rate, np.float32)}))
-        means = (
-            {f"loss/{name}": float(np.mean([each[name] for each in results])) for name in results[0]} if results else {}
-        )
-        if not math.isfinite(sum(means.values())):
-            raise NotFinite("The loss became NaN or infinite. Lower optimizer.learning_rate.")
-        return means and means | {"schedule/learning_rate": rate}
+                    results.append(self._descend(batch, rate))
+        return mean_metrics(results)
 
     def imitate(self, examples: Examples, rng: np.random.Generator, fraction: float) -> tuple[dict[str, float], int]:
         """One part of a batch from records, where the move that was played stands for the search's policy."""
@@ -140,15 +126,19 @@ class AlphaZero(Learner):
         batch = examples.sample(size, rng)
         batch["policy"] = (batch.pop("move")[:, None] == np.arange(examples.game.move_count)) & batch[LEGAL]
         batch["policy"] = batch["policy"].astype(np.float32)
-        rate = warmed_up(self._rates, fraction, int(ops.convert_to_numpy(self.optimizer.iterations)))
-        return finite_means(
-            with_prefix("loss/", self.update(batch | {"learning_rate": np.array(rate, np.float32)}))
-        ), size
+        return self._descend(batch, self._rates.warmed_up(fraction, self._updates_made())), size
 
     def forget_updates(self) -> None:
         """`learn` paces itself by the optimiser's count, which must not include what `imitate` did."""
         for variable in self.optimizer.variables:
             variable.assign(ops.zeros(variable.shape, variable.dtype))
+
+    def _updates_made(self) -> int:
+        return int(self.optimizer.iterations.numpy())
+
+    def _descend(self, batch: Arrays, rate: float) -> dict[str, float]:
+        terms = self.update(batch | {"learning_rate": np.array(rate, np.float32)})
+        return finite_means(with_prefix("loss/", terms)) | {"schedule/learning_rate": rate}
 
     def _update(self, batch: Tensors) -> Tensors:
         network, settings = self.policy.network, self.settings

@@ -1,8 +1,9 @@
 """The interface of an agent."""
 
 import math
+import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -12,9 +13,9 @@ from keras import ops
 
 from ..core.errors import NotFinite
 from ..core.records import ACTION, TERMINATED, Arrays, Fraction, Settings, Step, Task, with_prefix
-from ..core.schedules import Position
+from ..core.schedules import Position, multiples_passed
 from ..networks.encoders import Tensor
-from ..networks.optimizers import OptimizerSettings
+from ..networks.optimizers import OptimizerSettings, build_optimizer
 from ..networks.torsos import NetworkBuilder
 from .compiled import make_compiler
 from .policies import Policy
@@ -65,6 +66,17 @@ def finite_means(results: Arrays) -> dict[str, float]:
     if not math.isfinite(sum(means.values())):
         raise NotFinite("A loss became NaN or infinite. Lower optimizer.learning_rate.")
     return means
+
+
+def mean_metrics(steps: Iterable[dict[str, float]]) -> dict[str, float]:
+    updates = [metrics for metrics in steps if metrics]
+    names = {name for metrics in updates for name in metrics}
+    return {name: statistics.fmean(metrics[name] for metrics in updates if name in metrics) for name in names}
+
+
+def with_rate(stacked: Arrays, rate: float) -> Arrays:
+    """Batches that are stacked for `Compiler.repeat`, each with its `learning_rate`."""
+    return stacked | {"learning_rate": np.full(len(next(iter(stacked.values()))), rate, np.float32)}
 
 
 class Learner:
@@ -134,5 +146,28 @@ class Agent(Learner, ABC):
             reward = reward + later - rewards.potential(observation)
         return step if reward is step.reward else replace(step, reward=reward), terminal
 
+    def optimizer_for(self, trainable: Sequence[Any]) -> keras.optimizers.Optimizer:
+        """By the run's settings, and tracked."""
+        return self.track(build_optimizer(self.context.optimizer, trainable))
+
+    def rounds_due(self, position: Position, period: int, first_step: int) -> int:
+        """How many multiples of `period` the latest step of the environments has passed, from `first_step` on."""
+        before = position.steps - self.context.num_envs
+        if before < 0 or position.steps < first_step or self.replay.is_refilling(first_step):
+            return 0
+        return multiples_passed(before, position.steps, period)
+
+    def fit_batches(self, update: Callable[[Arrays], Arrays], stacked: Arrays, position: Position) -> dict[str, float]:
+        """The metrics of a compiled `Compiler.repeat`, at the learning rate that is due."""
+        rate = self.context.optimizer.rate_at(position.fraction)
+        return finite_means(update(with_rate(stacked, rate))) | {"schedule/learning_rate": rate}
+
     def _keep(self, action: np.ndarray, step: Step, terminal: np.ndarray) -> None:
         self.replay.add(action, step, terminal)
+
+
+class Offline(Agent):
+    """It learns from demonstrations or from a model, and takes no steps of its own."""
+
+    def explore(self, observation: Arrays, position: Position) -> np.ndarray:
+        return self.decide(observation)[ACTION]

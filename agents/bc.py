@@ -2,18 +2,15 @@
 
 from functools import partial
 
-import numpy as np
 from keras import ops
 
 from ..core.records import ACTION, MASK, Arrays, Size, Task, take
 from ..core.schedules import Position
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
-from .base import Agent, AgentSettings, Context, finite_means, penalties
+from .base import AgentSettings, Context, Offline, penalties
 from .compiled import Tensors
 from .policies import StochasticPolicy, stochastic_policy
-from .replay import NoReplay
 
 
 class CloningSettings(AgentSettings, frozen=True):
@@ -21,20 +18,18 @@ class CloningSettings(AgentSettings, frozen=True):
     updates: Size = 32
 
 
-class Cloning(Agent):
+class Cloning(Offline):
     """It has the policy of A2C, PPO and GAIL, so they can start from its weights. `learn` needs no steps."""
 
     settings_type = CloningSettings
-    off_policy = True
 
     settings: CloningSettings
     policy: StochasticPolicy
 
     def __init__(self, context: Context, settings: CloningSettings) -> None:
         super().__init__(context, settings)
-        self.replay = NoReplay()
         self._trainable = self.policy.network.trainable_variables
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._trainable))
+        self.optimizer = self.optimizer_for(self._trainable)
         self._updates = self.compiler.compile(partial(self.compiler.repeat, self._step))
 
     @classmethod
@@ -45,14 +40,10 @@ class Cloning(Agent):
         names = (*self.policy.network.input, MASK, ACTION)
         self._examples = {name: array for name, array in demonstrations.items() if name in names}
 
-    def explore(self, observation: Arrays, position: Position) -> np.ndarray:
-        return self.decide(observation)["action"]
-
     def learn(self, position: Position) -> dict[str, float]:
-        settings, rate = self.settings, self.context.optimizer.rate_at(position.fraction)
-        rows = self.context.rng.integers(len(self._examples[ACTION]), size=(settings.updates, settings.batch_size))
-        batches = take(self._examples, rows) | {"learning_rate": np.full(settings.updates, rate, np.float32)}
-        return finite_means(self._updates(batches)) | {"schedule/learning_rate": rate}
+        shape = self.settings.updates, self.settings.batch_size
+        rows = self.context.rng.integers(len(self._examples[ACTION]), size=shape)
+        return self.fit_batches(self._updates, take(self._examples, rows), position)
 
     def _step(self, batch: Tensors) -> Tensors:
         def loss() -> tuple[Tensor, Tensors]:

@@ -8,7 +8,6 @@ from keras import ops
 from ..core.records import ACTION
 from ..networks import heads
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from . import losses
 from .base import Agent, penalties
 from .compiled import Tensors
@@ -37,7 +36,7 @@ class Critic:
         self.networks = [agent.track(build()) for _ in range(1 + twin)]
         self.targets = [slow_copy(agent, network, build()) for network in self.networks]
         self._trainable = [variable for network in self.networks for variable in network.trainable_variables]
-        self.optimizer = agent.track(build_optimizer(agent.context.optimizer, self._trainable))
+        self.optimizer = agent.optimizer_for(self._trainable)
 
     def value(self, observation: Tensors, action: Tensor = None) -> Tensor:
         return lowest(self.networks, observation, action)

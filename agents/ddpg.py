@@ -10,10 +10,11 @@ from ..core.records import Arrays, NonNegative, Positive, Task, under_prefix
 from ..networks import heads
 from ..networks.encoders import Tensor
 from ..networks.torsos import NetworkBuilder
+from .actions import box_of
 from .base import Context, penalties
 from .compiled import Tensors
 from .critics import Critic, follow, lowest
-from .off_policy import Deterministic, DeterministicSettings, box_of
+from .off_policy import Deterministic, DeterministicSettings
 from .policies import DeterministicPolicy, run_network
 from .replay import NEXT
 

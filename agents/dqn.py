@@ -18,16 +18,16 @@ from ..core.records import (
     Task,
     under_prefix,
 )
-from ..core.schedules import Position, linear, multiples_passed
+from ..core.schedules import Position, linear
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
-from .base import Agent, AgentSettings, Context, penalties
+from .base import Agent, AgentSettings, Context, penalties, with_rate
 from .compiled import Tensors
 from .policies import GreedyPolicy, run_network, sample_softmax
 from .prioritized_replay import PrioritizedReplay
-from .replay import NEXT, UniformReplay
+from .replay import NEXT
+from .uniform_replay import UniformReplay
 
 GREEDY = -1
 
@@ -69,7 +69,7 @@ class Dqn(Agent):
         super().__init__(context, settings)
         self.online = self.policy.network
         self.target = self.track(self.make_policy(context.networks, context.task, settings).network)
-        self.optimizer = self.track(build_optimizer(context.optimizer, self.online.trainable_variables))
+        self.optimizer = self.optimizer_for(self.online.trainable_variables)
         shape = context.task, context.num_envs, settings.replay_size, settings.n_steps, settings.discount
         if settings.prioritized:
             self.replay = PrioritizedReplay(*shape, context.rng, settings.priority_exponent)
@@ -106,14 +106,11 @@ class Dqn(Agent):
         return np.where(self._held == GREEDY, outputs["action"], self._held + self.policy.start)
 
     def learn(self, position: Position) -> dict[str, float]:
-        settings, after = self.settings, position.steps
-        before = after - self.context.num_envs
-        if before < 0 or after < settings.learning_starts or self.replay.is_refilling(settings.learning_starts):
-            return {}
-        if multiples_passed(before, after, settings.target_update_every):
+        settings = self.settings
+        if self.rounds_due(position, settings.target_update_every, settings.learning_starts):
             self._copy_to_target({})
         metrics: dict[str, float] = {}
-        for _ in range(multiples_passed(before, after, settings.update_every)):
+        for _ in range(self.rounds_due(position, settings.update_every, settings.learning_starts)):
             metrics = self._learn_from_replay(position)
         return metrics
 
@@ -129,10 +126,9 @@ class Dqn(Agent):
         settings, replay = self.settings, self.replay
         slots, batches = replay.sample(settings.updates, settings.batch_size)
         rate = self.context.optimizer.rate_at(position.fraction)
-        batches["learning_rate"] = np.full(settings.updates, rate, np.float32)
         if isinstance(replay, PrioritizedReplay):
             batches["weight"] = replay.weights(slots, linear(settings.importance_exponent, 1, position.fraction))
-        results = self.update(batches)
+        results = self.update(with_rate(batches, rate))
         if not np.isfinite(results["error"]).all():
             raise NotFinite("The Q-values became NaN or infinite. Lower optimizer.learning_rate.")
         if isinstance(replay, PrioritizedReplay):

@@ -26,14 +26,14 @@ from ..core.records import (
 )
 from ..networks import heads
 from ..networks.encoders import Tensor, encode_vector
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from .a2c import A2cSettings
-from .base import Context, finite_means, penalties
+from .actions import ActionScale, action_layout
+from .base import Context, finite_means, penalties, with_rate
 from .compiled import Tensors
-from .policies import ActionScale, LearnedReward, StochasticPolicy, run_network
+from .policies import LearnedReward, StochasticPolicy, run_network
 from .ppo import Ppo, PpoSettings
-from .replay import NoReplay, action_layout, refuse_if_too_large
+from .replay import NoReplay, layout_of, refuse_if_too_large
 
 # The odds that a termination is the expert's are held below this.
 MAX_ODDS = 20
@@ -121,7 +121,7 @@ class Gail(Ppo):
 
     def __init__(self, context: Context, settings: GailSettings) -> None:
         super().__init__(context, settings)
-        layout = {part.name: (part.shape, part.working_dtype) for part in context.task.parts}
+        layout = layout_of(context.task.parts)
         layout |= {ACTION: action_layout(context.task), TERMINATED: ((), "bool")}
         refuse_if_too_large(layout, settings.history_size, "agent.history_size")
         self._columns = list(layout)
@@ -129,7 +129,7 @@ class Gail(Ppo):
         assert isinstance(self.policy.reward, Discriminator)
         self.discriminator: Discriminator = self.track(self.policy.reward)
         self._judging = self.discriminator.network.trainable_variables
-        self._judge_optimizer = self.track(build_optimizer(context.optimizer, self._judging))
+        self._judge_optimizer = self.optimizer_for(self._judging)
         self._discriminate = self.compiler.compile(partial(self.compiler.repeat, self._discriminator_step))
         self._reward = self.compiler.compile(self.discriminator)
         self.context = replace(context, rewards=replace(context.rewards, learned=self.rewards_of))
@@ -162,8 +162,7 @@ class Gail(Ppo):
             batches[name] += (
                 settings.discriminator_noise * spread * rng.standard_normal(batches[name].shape, np.float32)
             )
-        rates = np.full(settings.discriminator_updates, rate * settings.discriminator_rate_share, np.float32)
-        metrics = finite_means(self._discriminate(batches | {"learning_rate": rates}))
+        metrics = finite_means(self._discriminate(with_rate(batches, rate * settings.discriminator_rate_share)))
         self.discriminator.ending.assign(self._worth_of_ending(recent))
         return metrics | super().update({name: a for name, a in steps.items() if name != TERMINATED}, rate)
 

@@ -13,13 +13,12 @@ from ..environments.rounds import Plant
 from ..networks import heads
 from ..networks.convolutional import feature_points
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses, lqr
-from .base import Context, finite_means, penalties
+from .actions import box_of
+from .base import Context, penalties
 from .compiled import Tensors
 from .local_models import LocalLinearModels
-from .off_policy import box_of
 from .policies import DeterministicPolicy, run_network
 from .trajectories import TrajectoryAgent, TrajectorySettings, expand_along, padded, without_padding
 
@@ -56,7 +55,7 @@ class Gps(TrajectoryAgent):
             outputs["state"] = reader(ops.concatenate([layer.output for layer in points], axis=1))
             self.track(reader)
         self._pupil = keras.Model(network.input, outputs)
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._pupil.trainable_variables))
+        self.optimizer = self.optimizer_for(self._pupil.trainable_variables)
         self.act = self.compiler.compile(partial(run_network, network))
         self.update = self.compiler.compile(partial(self.compiler.repeat, self._update))
 
@@ -72,12 +71,12 @@ class Gps(TrajectoryAgent):
             return {}
         self.replay.append(self.replay.finished)
         lessons, metrics = self.guide()
-        settings, rate, results = self.settings, self.context.optimizer.rate_at(position.fraction), {}
+        settings, results = self.settings, {}
         for _ in range(0, settings.updates, UPDATES_A_CALL):
             calls = min(settings.updates, UPDATES_A_CALL)
             rows = self.context.rng.integers(len(lessons["target"]), size=(calls, settings.batch_size))
-            results = self.update(take(lessons, rows) | {"learning_rate": np.full(calls, rate, np.float32)})
-        return finite_means(results) | metrics | {"schedule/learning_rate": rate}
+            results = self.fit_batches(self.update, take(lessons, rows), position)
+        return results | metrics
 
     def guide(self) -> tuple[Arrays, dict[str, float]]:
         """For each step in the window: what the policy saw, its controller's action, and the weights of errors."""

@@ -13,16 +13,15 @@ from scipy.stats import qmc
 
 from ..core.errors import UserError
 from ..core.records import Arrays, Count, Finite, Fraction, Natural, NonNegative, Size, Step, Task, concatenate, take
-from ..core.schedules import Position, linear, multiples_passed
+from ..core.schedules import Position, linear
 from ..networks.encoders import Tensor, make_inputs
 from ..networks.glimpses import COMMANDS, eye_and_judge
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
-from .base import Agent, AgentSettings, Context, finite_means, penalties
+from .actions import ActionScale, bounded_scale
+from .base import Agent, AgentSettings, Context, penalties
 from .compiled import Tensors
-from .off_policy import box_of
-from .policies import ActionScale, Policy, run_network
-from .replay import Replay
+from .policies import Policy, run_network
+from .replay import Replay, layout_of
 from .ring import Ring
 
 # The share of its deviation that a round of the search passes on, however well its elites agree.
@@ -74,7 +73,7 @@ class ServoPolicy(Policy):
     def __init__(self, networks: NetworkBuilder, task: Task, settings: GraspSettings) -> None:
         if settings.elites >= settings.candidates:
             raise UserError(f"agent.elites must be below agent.candidates, which is {settings.candidates}.")
-        self.scale, self._settings = ActionScale(box_of(task)), settings
+        self.scale, self._settings = bounded_scale(task), settings
         torso = networks.build(lambda features: features)
         self._eye, self._judge = eye_and_judge(torso, self.scale.size, settings.judge_hidden)
         seen, commands = make_inputs(task.parts), keras.Input((None, self.scale.size), name=COMMANDS)
@@ -99,7 +98,7 @@ class Tries(Ring, Replay):
     """A row is a step of a finished episode: its observation, its command, and whether the episode succeeded."""
 
     def __init__(self, task: Task, scale: ActionScale, settings: GraspSettings) -> None:
-        layout = {part.name: (part.shape, part.working_dtype) for part in task.parts}
+        layout = layout_of(task.parts)
         layout |= {COMMANDS: ((1, scale.size), "float32"), "success": ((), "float32")}
         super().__init__(layout, settings.replay_size, "agent.replay_size")
         self._scale, self._settings = scale, settings
@@ -121,7 +120,7 @@ class Tries(Ring, Replay):
         commands = episode["action"]
         if self._settings.command == "remaining":
             commands = commands[::-1].cumsum(axis=0)[::-1]
-        commands = (commands - self._scale.centre) / self._scale.radius
+        commands = self._scale.array_to_unit(commands)[:, None]
         self.append(episode | {COMMANDS: commands, "success": np.full(len(commands), success)})
 
 
@@ -136,14 +135,10 @@ class Grasp(Agent):
     def __init__(self, context: Context, settings: GraspSettings) -> None:
         super().__init__(context, settings)
         network, scale = self.policy.network, self.policy.scale
-        if not scale.bounded:
-            raise UserError(
-                "Commands are sought within the actions' bounds, and this Box has none. Give it finite ones."
-            )
         if settings.reward is not None:
             raise UserError("grasp learns from the environment's signal of success. Leave out agent.reward.")
         self.replay = Tries(context.task, scale, settings)
-        self.optimizer = self.track(build_optimizer(context.optimizer, network.trainable_variables))
+        self.optimizer = self.optimizer_for(network.trainable_variables)
         self._judge = self.compiler.compile(lambda inputs: {"success": ops.sigmoid(run_network(network, inputs))})
         self.update = self.compiler.compile(partial(self.compiler.repeat, self._update))
 
@@ -156,7 +151,7 @@ class Grasp(Agent):
         shape = self.context.num_envs, scale.size
         unit = settings.random_reach * rng.uniform(-1, 1, shape)
         if position.steps >= settings.learning_starts:
-            best = (self.decide(observation)["action"].reshape(shape) - scale.centre) / scale.radius
+            best = scale.array_to_unit(self.decide(observation)["action"])
             at_random = rng.random((shape[0], 1)) < self._epsilon(position)
             unit = np.where(at_random, unit, best + settings.noise * rng.standard_normal(shape))
         return scale.from_unit(unit.clip(-1, 1))
@@ -166,17 +161,12 @@ class Grasp(Agent):
         self._keep(action, step, step.terminated)
 
     def learn(self, position: Position) -> dict[str, float]:
-        settings, metrics = self.settings, {}
-        if position.steps < settings.learning_starts or self.replay.count == self.replay.oldest:
-            return {}
-        held, rate = self.replay.held(), self.context.optimizer.rate_at(position.fraction)
-        for _ in range(multiples_passed(position.steps - self.context.num_envs, position.steps, settings.update_every)):
+        settings, held, metrics = self.settings, self.replay.held(), {}
+        due = self.rounds_due(position, settings.update_every, settings.learning_starts)
+        for _ in range(due if self.replay.count > self.replay.oldest else 0):
             rows = self.context.rng.integers(len(held["success"]), size=(settings.updates, settings.batch_size))
-            results = self.update(take(held, rows) | {"learning_rate": np.full(settings.updates, rate, np.float32)})
-            metrics = finite_means(results) | {
-                "schedule/learning_rate": rate,
-                "schedule/epsilon": self._epsilon(position),
-            }
+            metrics = self.fit_batches(self.update, take(held, rows), position)
+            metrics["schedule/epsilon"] = self._epsilon(position)
         return metrics
 
     def chances(self, observation: Arrays, commands: np.ndarray) -> np.ndarray:

@@ -18,11 +18,11 @@ from ..networks.encoders import encode_vector, make_inputs
 from ..networks.plans import Plans
 from ..networks.torsos import NetworkBuilder
 from . import lqr
+from .actions import ActionScale, box_of
 from .base import UNCHANGED, Context
 from .compiled import Tensors
 from .differences import differentiate
-from .off_policy import box_of
-from .policies import ActionScale, Policy, run_network
+from .policies import Policy, run_network
 from .trajectories import TrajectoryAgent, TrajectorySettings, expand_along, without_padding
 
 # What a trial does to its start's damping.

@@ -13,11 +13,12 @@ from ..networks import heads
 from ..networks.encoders import Tensor
 from ..networks.torsos import NetworkBuilder
 from . import losses
+from .actions import box_of
 from .base import Context, penalties
 from .compiled import Tensors
 from .critics import follow
 from .local_models import LocalLinearModels
-from .off_policy import Deterministic, DeterministicSettings, box_of, state_vector
+from .off_policy import Deterministic, DeterministicSettings, state_vector
 from .policies import DeterministicPolicy, run_network
 from .replay import NEXT
 
@@ -59,14 +60,16 @@ class Naf(Deterministic):
         recent = self.replay.newest(max(settings.model_window, 4 * self.context.num_envs))
         states, successors = (recent[name].reshape(len(recent[name]), -1) for name in (part.name, NEXT + part.name))
         outcomes = np.column_stack([successors - states, recent["reward"], recent["discount"]])
-        models = LocalLinearModels(states, self._unit(recent["action"]), outcomes, settings.model_neighbours)
+        models = LocalLinearModels(
+            states, self.scale.array_to_unit(recent["action"]), outcomes, settings.model_neighbours
+        )
         state = states[self.context.rng.integers(len(states), size=settings.update_every)]
         low, high = states.min(axis=0), states.max(axis=0)
         going, steps = np.ones(len(state), bool), []
         for _ in range(settings.imagination_steps):
             observation = {part.name: state.reshape(-1, *part.shape)}
             action = self._noisy_actions(observation, self._normal(len(state)))
-            outcome = models.predict(state, self._unit(action)).astype(np.float32)
+            outcome = models.predict(state, self.scale.array_to_unit(action)).astype(np.float32)
             state = state + outcome[:, :-2]
             # Beyond the states that were seen, neither the models nor V can be trusted.
             going = going & ((state >= low) & (state <= high)).all(axis=1)
@@ -75,9 +78,6 @@ class Naf(Deterministic):
             # A rollout stops where its episode is more likely to have ended than not.
             going = going & (outcome[:, -1] >= settings.discount / 2)
         return concatenate(steps)
-
-    def _unit(self, action: np.ndarray) -> np.ndarray:
-        return (action.reshape(len(action), -1) - self.scale.centre) / self.scale.radius
 
     def _round(self, position: Position) -> dict[str, float]:
         settings, metrics = self.settings, {}

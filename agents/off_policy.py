@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.records import Arrays, BoxActions, Count, Fraction, Natural, NonNegative, Part, Size, Task
-from ..core.schedules import Position, multiples_passed
-from ..networks.optimizers import build_optimizer
-from .base import Agent, AgentSettings, Context, finite_means
+from ..core.records import Arrays, Count, Fraction, Natural, NonNegative, Part, Size, Task
+from ..core.schedules import Position
+from .actions import bounded_scale
+from .base import Agent, AgentSettings, Context
 from .compiled import Tensors
 from .critics import slow_copy
-from .policies import ActionScale, run_network
-from .replay import UniformReplay
+from .policies import run_network
+from .uniform_replay import UniformReplay
 
 
 class OffPolicySettings(AgentSettings, frozen=True):
@@ -33,11 +33,6 @@ class OffPolicySettings(AgentSettings, frozen=True):
 class DeterministicSettings(OffPolicySettings, frozen=True):
     noise: NonNegative = 0.2
     noise_persistence: Fraction = 0.0
-
-
-def box_of(task: Task) -> BoxActions:
-    assert isinstance(task.actions, BoxActions)
-    return task.actions
 
 
 def state_vector(task: Task, user: str) -> Part:
@@ -61,23 +56,15 @@ class OffPolicy(Agent):
 
     def __init__(self, context: Context, settings: OffPolicySettings, notes: Sequence[str] = ()) -> None:
         super().__init__(context, settings)
-        self.scale = ActionScale(box_of(context.task))
-        if not self.scale.bounded:
-            raise UserError(
-                "This algorithm squashes its actions between their bounds, and the action space has none. "
-                "Give the Box finite bounds, or use ppo or trpo."
-            )
+        self.scale = bounded_scale(context.task)
         sizes = context.num_envs, settings.replay_size, settings.n_steps
         self.replay = UniformReplay(context.task, *sizes, settings.discount, context.rng, notes)
         self.act = self.compiler.compile(partial(run_network, self.policy.network))
         self.update = self.compiler.compile(partial(self.compiler.repeat, self._update))
 
     def learn(self, position: Position) -> dict[str, float]:
-        before, starts = position.steps - self.context.num_envs, self.settings.learning_starts
-        if before < 0 or position.steps < starts or self.replay.is_refilling(starts):
-            return {}
         metrics: dict[str, float] = {}
-        for _ in range(multiples_passed(before, position.steps, self.settings.update_every)):
+        for _ in range(self.rounds_due(position, self.settings.update_every, self.settings.learning_starts)):
             metrics = self._round(position)
         return metrics
 
@@ -85,9 +72,7 @@ class OffPolicy(Agent):
         return self._learn_from(self.replay.sample(self.settings.updates, self.settings.batch_size)[1], position)
 
     def _learn_from(self, batches: Arrays, position: Position) -> dict[str, float]:
-        rate = self.context.optimizer.rate_at(position.fraction)
-        batches["learning_rate"] = np.full(self.settings.updates, rate, np.float32)
-        return finite_means(self.update(self._prepare(batches))) | {"schedule/learning_rate": rate}
+        return self.fit_batches(lambda rated: self.update(self._prepare(rated)), batches, position)
 
     def _prepare(self, batches: Arrays) -> Arrays:
         """Adds what `_update` needs beside the transitions."""
@@ -113,7 +98,7 @@ class Deterministic(OffPolicy):
         super().__init__(context, settings)
         self.online = self.policy.network
         self.target = slow_copy(self, self.online, self.make_policy(context.networks, context.task, settings).network)
-        self.optimizer = self.track(build_optimizer(context.optimizer, self.online.trainable_variables))
+        self.optimizer = self.optimizer_for(self.online.trainable_variables)
         self._noise = self._normal(context.num_envs)
 
     def start_from(self, weights: list[np.ndarray]) -> None:

@@ -14,10 +14,10 @@ from ..networks import heads
 from ..networks.encoders import Tensor, running_scale
 from ..networks.memory import GOES_ON
 from . import losses
-from .base import Agent, AgentSettings, Context
+from .actions import action_layout
+from .base import Agent, AgentSettings, Context, with_rate
 from .compiled import Tensors
 from .policies import StochasticPolicy, run_network
-from .replay import NoReplay, action_layout
 from .rollout import StepRollout
 
 
@@ -35,8 +35,6 @@ def standardized(values: np.ndarray) -> np.ndarray:
 class OnPolicy(Agent):
     """A rollout's steps have the observation, the policy's parameters, `action`, `advantage` and `return`."""
 
-    off_policy = False
-
     settings: OnPolicySettings
     policy: StochasticPolicy
 
@@ -48,7 +46,6 @@ class OnPolicy(Agent):
         if "value" not in self.policy.network.output:
             self.baseline = self.track(context.networks.build(heads.value))
         self.return_scale = self.track(running_scale(memory=1000))
-        self.replay = NoReplay()
         self.rollout = StepRollout(settings.rollout_steps, settings.discount, settings.gae_lambda)
         self.act = self.compiler.compile(self._act)
         self._action_type = action_layout(context.task)[1]
@@ -112,12 +109,11 @@ class OnPolicy(Agent):
         stretch = self.settings.rollout_steps if self.policy.state_size else 1
         stretches = len(steps["return"]) // stretch
         batches = max(1, stretches // max(1, batch_size // stretch))
-        rates = np.full(batches, rate, np.float32)
         for _ in range(epochs):
             drawn = self.context.rng.permutation(stretches)[: stretches - stretches % batches].reshape(batches, -1)
             rows = (drawn[..., None] * stretch + np.arange(stretch)).reshape(batches, -1)
             shuffled = {name: a.take(drawn * stretch if name == STATE else rows, axis=0) for name, a in steps.items()}
-            yield shuffled | {"learning_rate": rates}
+            yield with_rate(shuffled, rate)
 
     def _refuse_if_too_large(self) -> None:
         step_bytes = sum(np.dtype((part.working_dtype, part.shape)).itemsize for part in self.context.task.parts)

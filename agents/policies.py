@@ -1,6 +1,5 @@
 """A network with the rule that turns its outputs into actions. A policy is what gets exported."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +15,7 @@ from ..networks.encoders import Tensor
 from ..networks.memory import GOES_ON
 from ..networks.torsos import NetworkBuilder
 from . import losses
+from .actions import ActionScale
 from .compiled import Tensors
 
 
@@ -28,34 +28,6 @@ def sample_softmax(scores: np.ndarray, mask: np.ndarray | None, rng: np.random.G
     """One index a row, in proportion to exp(score), by the Gumbel-max trick."""
     noisy = scores + rng.gumbel(size=scores.shape)
     return (noisy if mask is None else np.where(mask, noisy, -np.inf)).argmax(axis=1)
-
-
-class ActionScale:
-    """Networks work on flat unit actions, in which −1 and 1 are a Box's bounds."""
-
-    def __init__(self, actions: BoxActions) -> None:
-        self.shape, self.size = actions.shape, math.prod(actions.shape)
-        low, high = (bound.reshape(self.size) for bound in actions.bounds())
-        # Some environments write the largest float for "no bound".
-        bounded = high - low < 1e9
-        width = np.where(bounded, high - low, 2.0)
-        centre = np.where(bounded, low + width / 2, np.clip(0.0, low, high))
-        self.bounded = bool(bounded.all())
-        self.centre, self.radius = centre.astype(np.float32), np.maximum(width / 2, 1e-8).astype(np.float32)
-        self._low, self._high = low.astype(np.float32), high.astype(np.float32)
-
-    def to_unit(self, action: Tensor) -> Tensor:
-        return (ops.reshape(action, (-1, self.size)) - self.centre) / self.radius
-
-    def from_unit(self, unit: np.ndarray) -> np.ndarray:
-        return (unit * self.radius + self.centre).astype(np.float32, copy=False).reshape(-1, *self.shape)
-
-    def within_bounds(self, unit: Tensor) -> Tensor:
-        """`from_unit` in a compiled function, clipped."""
-        return self.shaped(ops.minimum(ops.maximum(unit * self.radius + self.centre, self._low), self._high))
-
-    def shaped(self, flat: Tensor) -> Tensor:
-        return ops.reshape(flat, (-1, *self.shape))
 
 
 class Noise(Protocol):

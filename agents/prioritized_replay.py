@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from ..core.records import Arrays, Task
-from .replay import UniformReplay
+from .uniform_replay import UniformReplay
 
 # Keeps a transition with no error from never being drawn again.
 LEAST_ERROR = 1e-6

@@ -8,12 +8,13 @@ from keras import ops
 
 from ..core.records import Arrays, Count, Fraction, Size, concatenate, under_prefix
 from ..networks.encoders import Tensor
-from .base import Context, finite_means
+from .base import Context, finite_means, with_rate
 from .compiled import Tensors
 from .critics import Critic
 from .policies import GaussianPolicy
-from .replay import NEXT, UniformReplay
+from .replay import NEXT
 from .trpo import TrustRegion, TrustRegionSettings
+from .uniform_replay import UniformReplay
 
 # In one compiled call, which bounds the memory of its batches.
 UPDATES_A_CALL = 32
@@ -44,9 +45,9 @@ class QProp(TrustRegion):
 
     def update(self, steps: Arrays, rate: float) -> dict[str, float]:
         calls = -(-self.settings.critic_updates // UPDATES_A_CALL)
-        rates = np.full(self.settings.critic_updates // calls, rate, np.float32)
-        batches = (self.replay.sample(len(rates), self.settings.batch_size)[1] for _ in range(calls))
-        metrics = finite_means(concatenate([self._fit_critic(each | {"learning_rate": rates}) for each in batches]))
+        shape = self.settings.critic_updates // calls, self.settings.batch_size
+        batches = (self.replay.sample(*shape)[1] for _ in range(calls))
+        metrics = finite_means(concatenate([self._fit_critic(with_rate(each, rate)) for each in batches]))
         return metrics | super().update(steps, rate)
 
     def policy_batch(self, steps: Arrays) -> Arrays:

@@ -11,7 +11,6 @@ from ..core.records import Arrays, Count, NonNegative, Size, Task, numbered, tak
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Tensor, running_scale
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
 from .base import Agent, AgentSettings, Context, penalties
@@ -32,7 +31,6 @@ class Reinforce(Agent):
     """One gradient step for each batch of episodes, summed over chunks so that shapes and memory are fixed."""
 
     settings_type = ReinforceSettings
-    off_policy = False
 
     settings: ReinforceSettings
     policy: StochasticPolicy
@@ -44,7 +42,7 @@ class Reinforce(Agent):
         self._networks: list[keras.Model] = [n for n in (self.policy.network, self.baseline) if n is not None]
         self._trainable = [v for network in self._networks for v in network.trainable_variables]
         self.return_scale = self.track(running_scale(memory=100))
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._trainable))
+        self.optimizer = self.optimizer_for(self._trainable)
         self.replay = EpisodeRollout(context.task, context.num_envs, settings.horizon)
         self._act = self.compiler.compile(self.policy.run)
         self._values = self.compiler.compile(self._predict_values)

@@ -1,17 +1,17 @@
 """The newest rows of some columns, as a log that checkpoints can extend."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ..core.records import Arrays, take
-from .replay import Log, refuse_if_too_large, ring_spans
+from .replay import Layout, Log, refuse_if_too_large
 
 
 class Ring(Log):
-    """Row r lives in slot r % capacity. `layout` has each column's shape and type, and `setting` names the capacity."""
+    """Row r lives in slot r % capacity. `setting` names the capacity."""
 
-    def __init__(self, layout: Mapping[str, tuple[tuple[int, ...], str]], capacity: int, setting: str) -> None:
+    def __init__(self, layout: Layout, capacity: int, setting: str) -> None:
         refuse_if_too_large(layout, capacity, setting)
         self._layout, self._capacity = layout, capacity
         self._columns = self._allocate(capacity)
@@ -51,3 +51,13 @@ class Ring(Log):
         for name, column in self._columns.items():
             column[slots] = rows[name][-self._capacity :]
         return stop
+
+
+def ring_spans(columns: Arrays, start: int, stop: int) -> Iterator[tuple[int, int, Arrays]]:
+    """Rows `start` to `stop` of a ring, in pieces that do not wrap around."""
+    slots = len(next(iter(columns.values())))
+    while start < stop:
+        slot = start % slots
+        length = min(stop - start, slots - slot)
+        yield start, start + length, take(columns, slice(slot, slot + length))
+        start += length

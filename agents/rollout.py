@@ -6,7 +6,8 @@ import numba
 import numpy as np
 
 from ..core.records import Arrays, Step, Task, concatenate, take, under_prefix, with_prefix
-from .replay import Replay, action_layout
+from .actions import action_layout
+from .replay import Replay
 
 FINAL = "final_"
 

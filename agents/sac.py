@@ -13,14 +13,14 @@ from ..core.records import Arrays, BoxActions, Positive, Task, under_prefix
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
+from .actions import ActionScale, box_of
 from .base import Context, penalties
 from .compiled import Tensors
 from .critics import Critic
-from .off_policy import OffPolicy, OffPolicySettings, box_of
-from .policies import ActionScale, Noise, SamplingPolicy, run_network
+from .off_policy import OffPolicy, OffPolicySettings
+from .policies import Noise, SamplingPolicy, run_network
 from .replay import NEXT
 
 
@@ -68,7 +68,7 @@ class Sac(OffPolicy):
         self._trainable = self.policy.network.trainable_variables
         if settings.target_entropy is not None:
             self._trainable.append(self.log_temperature)
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._trainable))
+        self.optimizer = self.optimizer_for(self._trainable)
         self.critic = Critic(self, self.scale.size, twin=True)
 
     @classmethod

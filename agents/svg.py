@@ -13,13 +13,13 @@ from ..core.records import ACTION, Arrays, Positive, Step, Task, under_prefix
 from ..core.schedules import Position
 from ..networks import heads
 from ..networks.encoders import Tensor, running_scale
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from . import losses
+from .actions import box_of
 from .base import Agent, Context, penalties
 from .compiled import Tensors
 from .critics import Critic
-from .off_policy import OffPolicy, OffPolicySettings, box_of, state_vector
+from .off_policy import OffPolicy, OffPolicySettings, state_vector
 from .policies import GaussianPolicy, run_network
 from .replay import NEXT
 
@@ -43,7 +43,7 @@ class Dynamics:
         self._size = math.prod(self._part.shape)
         self.network = agent.track(context.networks.build(partial(heads.vector, size=self._size + 1), action_size))
         self._scale = agent.track(running_scale(memory=10_000, shape=(self._size + 1,)))
-        self._optimizer = agent.track(build_optimizer(context.optimizer, self.network.trainable_variables))
+        self._optimizer = agent.optimizer_for(self.network.trainable_variables)
 
     def fit(self, batch: Tensors, action: Tensor) -> Tensors:
         change = ops.reshape(batch[NEXT + self._part.name] - batch[self._part.name], (-1, self._size))
@@ -77,7 +77,7 @@ class Svg(OffPolicy):
         if settings.model_steps and settings.n_steps > 1:
             raise UserError("SVG(1) models single steps. Set agent.n_steps=1.")
         super().__init__(context, settings, notes=[LOG_DENSITY])
-        self.optimizer = self.track(build_optimizer(context.optimizer, self.policy.network.trainable_variables))
+        self.optimizer = self.optimizer_for(self.policy.network.trainable_variables)
         self.dynamics = Dynamics(self, self.scale.size) if settings.model_steps else None
         self.critic = Critic(self, 0 if settings.model_steps else self.scale.size)
         self._log_density = np.zeros(context.num_envs)

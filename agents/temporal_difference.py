@@ -1,11 +1,10 @@
-"""Q-learning, Sarsa, TD(λ) and bandits, on fixed features (Sutton and Barto 2018, chapters 2, 6, 10 and 12)."""
+"""Q-learning, Sarsa and TD(λ), on fixed features (Sutton and Barto 2018, chapters 6, 10 and 12)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import keras
 import numpy as np
-from keras import ops
 from msgspec import field
 
 from ..core.errors import NotFinite, UserError
@@ -13,12 +12,10 @@ from ..core.hardware import available_memory
 from ..core.records import MASK, Arrays, DiscreteActions, Finite, Fraction, NonNegative, Positive, Step, Task
 from ..core.schedules import Position, linear
 from ..networks.torsos import NetworkBuilder
-from . import losses, td_updates
+from . import td_updates
 from .base import Agent, AgentSettings, Context
-from .compiled import Tensors
-from .features import Active, Constant, Features, FeatureSettings, Tiles, Traced, linear_network
-from .policies import Policy, run_network
-from .replay import NoReplay
+from .features import Active, FeatureSettings, Tiles, Traced
+from .linear_policy import LinearPolicy
 from .td_updates import UNCHOSEN, Td
 
 USER_FEATURES = "linear_features"
@@ -52,28 +49,10 @@ class TdLambdaSettings(SarsaSettings, frozen=True):
     predict: str | None = None
 
 
-class LinearPolicy(Policy):
-    """With `predicts`, one more output is the state's value, and the others say how often each action is taken."""
-
-    def __init__(self, task: Task, features: Features, predicts: bool = False) -> None:
-        assert isinstance(task.actions, DiscreteActions)
-        self.features, self._actions, self._predicts = features, task.actions, predicts
-        self.network = linear_network(task, features, task.action_count + predicts)
-
-    def __call__(self, inputs: Tensors) -> Tensors:
-        outputs = run_network(self.network, inputs)
-        scores = losses.masked(outputs[:, : self._actions.count], inputs.get(MASK))
-        action = {"action": ops.argmax(scores, axis=1) + self._actions.start}
-        if self._predicts:
-            return action | {"value": outputs[:, -1]}
-        return action | {"q_values": outputs, "value": ops.max(scores, axis=1)}
-
-
 class Sarsa(Agent):
     """Kernels learn on arrays of their own, in float64, from `begin` on."""
 
     settings_type: ClassVar[type[ChoiceSettings]] = SarsaSettings
-    off_policy = False
     target = td_updates.NEXT
 
     settings: ChoiceSettings
@@ -82,7 +61,7 @@ class Sarsa(Agent):
     def __init__(self, context: Context, settings: ChoiceSettings) -> None:
         super().__init__(context, settings)
         assert isinstance(context.task.actions, DiscreteActions)
-        self.replay, self.features, self._first_action = NoReplay(), self.policy.features, context.task.actions.start
+        self.features, self._first_action = self.policy.features, context.task.actions.start
         (self._mean,) = self.policy.network.weights
         if settings.initial_value:
             if self.features.ones is None:
@@ -212,41 +191,3 @@ class TdLambda(Sarsa):
         if self.target == td_updates.PREDICTION:
             td = self._td = td._replace(choice=td_updates.EPSILON_GREEDY, exploration=1.0)
         return td
-
-
-class Pulls(NoReplay):
-    """How often each arm had been pulled, at steps that are spaced ever more widely."""
-
-    GROWTH = 1.02
-
-    def __init__(self, arms: int) -> None:
-        self.total, self._earlier = np.zeros(arms), [np.zeros(arms)]
-
-    def count_in(self, arms: np.ndarray) -> None:
-        np.add.at(self.total, arms, 1)
-        if self.total.sum() > self.GROWTH * self._earlier[-1].sum():
-            self._earlier.append(self.total.copy())
-
-    def state(self) -> Arrays:
-        return {"pulls": np.array([*self._earlier, self.total])}
-
-    def restore(self, state: Arrays, rows: Iterable[tuple[int, Arrays]]) -> None:
-        *self._earlier, self.total = state["pulls"].copy()
-
-
-class MultiArmed(Sarsa):
-    """A bandit: it sees no state, and values an action by its reward alone."""
-
-    settings_type = ChoiceSettings
-
-    def __init__(self, context: Context, settings: ChoiceSettings) -> None:
-        super().__init__(context, settings)
-        self.replay = self.pulls = Pulls(context.task.action_count)
-
-    @classmethod
-    def make_policy(cls, networks: NetworkBuilder, task: Task, settings: Any) -> LinearPolicy:
-        return LinearPolicy(task, Constant())
-
-    def _keep(self, action: np.ndarray, step: Step, terminal: np.ndarray) -> None:
-        self.pulls.count_in(self._next)
-        super()._keep(action, step, np.ones_like(terminal))

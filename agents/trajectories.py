@@ -6,15 +6,13 @@ from typing import Annotated, ClassVar
 import msgspec
 import numpy as np
 
-from ..core.errors import UserError
 from ..core.records import Arrays, Count, Part, Positive, Size, Step
 from ..environments.rounds import Plant
+from .actions import ActionScale, bounded_scale
 from .base import Agent, AgentSettings, Context
 from .local_models import LocalExpansions
 from .lqr import Expansion, convex
-from .off_policy import box_of
-from .policies import ActionScale
-from .replay import Replay, refuse_if_too_large
+from .replay import Layout, Replay, layout_of, refuse_if_too_large
 from .ring import Ring
 
 
@@ -32,10 +30,10 @@ class Trajectories(Ring, Replay):
 
     def __init__(self, plant: Plant, scale: ActionScale, window: int, seen: Sequence[Part]) -> None:
         self._plant, self._scale, self._seen = plant, scale, [part.name for part in seen]
-        step: dict[str, tuple[tuple[int, ...], str]] = {"cost": ((), "float64"), "alive": ((), "bool")}
+        step: Layout = {"cost": ((), "float64"), "alive": ((), "bool")}
         for name, size in (("state", plant.size), ("successor", plant.size), ("action", scale.size)):
             step[name] = (size,), "float32"
-        step |= {part.name: (part.shape, part.working_dtype) for part in seen}
+        step |= layout_of(seen)
         layout = {name: ((plant.horizon, *shape), kind) for name, (shape, kind) in step.items()}
         super().__init__(layout, window, "agent.window")
         # The round that ended in the latest step, if one did. It is held only once it is appended.
@@ -50,7 +48,7 @@ class Trajectories(Ring, Replay):
         plant, scale = self._plant, self._scale
         values = {name: self._observation[name] for name in self._seen} | {"cost": -step.reward, "alive": self._alive}
         values |= {"state": plant.state(self._observation), "successor": plant.state(step.successor)}
-        values["action"] = (action.reshape(-1, scale.size) - scale.centre) / scale.radius
+        values["action"] = scale.array_to_unit(action)
         for name, value in values.items():
             self._round[name][self._alive, self.steps] = value[self._alive]
         self._observation, self._alive, self.steps = step.observation, self._alive & ~step.ended, self.steps + 1
@@ -62,7 +60,6 @@ class Trajectories(Ring, Replay):
 class TrajectoryAgent(Agent):
     """It plays in `Rounds`, and learns at the end of each."""
 
-    off_policy = False
     # Whether every round has the first one's starts.
     fixed_starts: ClassVar[bool]
     # Whether the policy can do without the controllers' state.
@@ -72,12 +69,10 @@ class TrajectoryAgent(Agent):
     replay: Trajectories
 
     def __init__(self, context: Context, settings: TrajectorySettings, plant: Plant, seen: Sequence[Part]) -> None:
-        self.plant, self.scale = plant, ActionScale(box_of(context.task))
-        if not self.scale.bounded:
-            raise UserError("Controllers work within the actions' bounds, and this Box has none. Give it finite ones.")
+        self.plant, self.scale = plant, bounded_scale(context.task)
         width, setting = plant.size + self.scale.size, "agent.starts" if self.fixed_starts else "agent.window"
         # An expansion, and what the optimiser makes of it, come to about this many matrices a step.
-        expansions = {"expansions": ((plant.horizon, 8, width, width), "float64")}
+        expansions: Layout = {"expansions": ((plant.horizon, 8, width, width), "float64")}
         refuse_if_too_large(expansions, settings.starts if self.fixed_starts else settings.window, setting)
         super().__init__(context, settings)
         self.replay = Trajectories(plant, self.scale, settings.window, seen)

@@ -11,7 +11,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..core.errors import UserError
 from ..core.records import Arrays, Fraction, Positive, Size, Task, concatenate, take, under_prefix, with_prefix
 from ..networks.encoders import Tensor
-from ..networks.optimizers import build_optimizer
 from ..networks.torsos import NetworkBuilder
 from .base import Context, finite_means, penalties
 from .compiled import Tensors
@@ -51,7 +50,7 @@ class TrustRegion(OnPolicy):
         assert self.baseline is not None
         self._weights = self.policy.network.trainable_variables
         self._baseline_weights = self.baseline.trainable_variables
-        self.optimizer = self.track(build_optimizer(context.optimizer, self._baseline_weights))
+        self.optimizer = self.optimizer_for(self._baseline_weights)
         self._fit_baseline = self.compiler.compile(partial(self.compiler.repeat, self._baseline_step))
         self.gradient = self.compiler.compile(self._gradient)
         self.fisher_product = self.compiler.compile(self._fisher_product)

@@ -4,32 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from ..core.records import Arrays, Positive, Task
+from ..core.records import Positive, Task
 from ..core.schedules import Position
 from ..environments.mdp import Mdp
 from ..networks.torsos import NetworkBuilder
-from .base import Agent, AgentSettings, Context
+from .base import AgentSettings, Context, Offline
 from .features import FeatureSettings, Tiles
+from .linear_policy import LinearPolicy
 from .losses import FORBIDDEN
-from .replay import NoReplay
-from .temporal_difference import LinearPolicy
 
 
 class ValueIterationSettings(AgentSettings, frozen=True):
     tolerance: Positive = 1e-9
 
 
-class ValueIteration(Agent):
+class ValueIteration(Offline):
     """It plans, and never acts: `learn` is one sweep over all states. The table is in float64 until it is published."""
 
     settings_type = ValueIterationSettings
-    off_policy = True
 
     settings: ValueIterationSettings
 
     def __init__(self, context: Context, settings: ValueIterationSettings) -> None:
         super().__init__(context, settings)
-        self.replay = NoReplay()
         self.converged = False
         self._q_values: np.ndarray | None = None
 
@@ -46,9 +43,6 @@ class ValueIteration(Agent):
     def publish(self) -> None:
         if self._q_values is not None:
             self.policy.network.set_weights([np.maximum(self._q_values, FORBIDDEN).astype(np.float32)])
-
-    def explore(self, observation: Arrays, position: Position) -> np.ndarray:
-        return self.decide(observation)["action"]
 
     def learn(self, position: Position) -> dict[str, float]:
         assert self._q_values is not None

@@ -8,6 +8,7 @@ from ..environments.games.game import Game, Symmetries
 from ..environments.games.rules import Rules, encode, list_moves, play
 from ..search.requests import turn_planes
 from ..search.self_play import PlayedGame
+from .replay import Layout
 from .ring import Ring
 
 MATERIAL_LAMBDA, MATERIAL_SCALE = 0.7, 12.0
@@ -67,7 +68,7 @@ class Window(Ring):
     def __init__(self, game: Game, capacity: int, symmetric: bool, rng: np.random.Generator) -> None:
         self._game, self._rng, self._symmetries = game, rng, game.symmetries(symmetric)
         cells = game.rows * game.columns
-        layout: dict[str, tuple[tuple[int, ...], str]] = {
+        layout: Layout = {
             "planes": ((cells, game.plane_count), "uint8"),
             "moves": ((game.max_legal,), "uint16"),
             "count": ((), "uint16"),
@@ -101,9 +102,6 @@ class Window(Ring):
             _blend_values(material, material[-1:].sum(), MATERIAL_LAMBDA)
             rows["lead"][:], rows["scored"][:] = signs[played.full] * np.tanh(material / MATERIAL_SCALE), True
         return rows
-
-    def add(self, rows: Arrays) -> None:
-        self.append(rows)
 
     def sample(self, size: int, newest: int) -> Arrays:
         """From the newest rows, each under a symmetry of its own."""

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from miai.agents.prioritized_replay import PrioritizedReplay
-from miai.agents.replay import UniformReplay
+from miai.agents.uniform_replay import UniformReplay
 from miai.environments.sources import find_source
 from miai.pipelines.checkpoints import Checkpoints, TrainingState
 

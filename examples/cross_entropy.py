@@ -10,7 +10,6 @@ import miai
 from miai.agents.base import Agent, AgentSettings
 from miai.agents.policies import stochastic_policy
 from miai.agents.rollout import EpisodeRollout
-from miai.networks.optimizers import build_optimizer
 
 
 class CrossEntropySettings(AgentSettings, frozen=True):
@@ -28,7 +27,7 @@ class CrossEntropy(Agent):
     def __init__(self, context, settings):
         super().__init__(context, settings)
         self.trainable = self.policy.network.trainable_variables
-        self.optimizer = self.track(build_optimizer(context.optimizer, self.trainable))
+        self.optimizer = self.optimizer_for(self.trainable)
         self.replay = EpisodeRollout(context.task, context.num_envs, horizon=5000)
         self.act = self.compiler.compile(self.policy.run)
         self.update = self.compiler.compile(self._update)

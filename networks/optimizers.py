@@ -8,6 +8,8 @@ import keras
 from ..core.records import Fraction, NonNegative, Positive, Settings
 from ..core.schedules import linear
 
+WARM_UP_UPDATES = 50
+
 
 class OptimizerSettings(Settings, frozen=True):
     name: Literal["adam", "rmsprop", "sgd"] = "adam"
@@ -22,6 +24,10 @@ class OptimizerSettings(Settings, frozen=True):
 
     def rate_at(self, fraction: float) -> float:
         return self.learning_rate * linear(1.0, self.final_rate_share, fraction)
+
+    def warmed_up(self, fraction: float, updates: int) -> float:
+        """For a tower, in which the first, large gradients would kill many ReLUs at the full rate."""
+        return self.rate_at(fraction) * min(1, (updates + 1) / WARM_UP_UPDATES)
 
 
 def build_optimizer(

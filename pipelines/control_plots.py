@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 from matplotlib.figure import Figure
 
-from ..agents.policies import ActionScale
+from ..agents.actions import ActionScale
 from ..core.records import Arrays, Part, take
 from ..networks.encoders import encode_image
 from .value_plots import as_png

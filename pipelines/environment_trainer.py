@@ -12,8 +12,8 @@ from ..agents.a3c import A3c
 from ..agents.base import UNCHANGED, Agent, Context, Rewards
 from ..agents.compiled import make_compiler
 from ..agents.placement import Placement, place
-from ..agents.replay import longest_excerpt
 from ..agents.trpo import Trpo
+from ..agents.uniform_replay import longest_excerpt
 from ..core.records import Arrays, Task
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for

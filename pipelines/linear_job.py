@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.temporal_difference import USER_FEATURES, MultiArmed, Sarsa, SarsaSettings
+from ..agents.bandit import MultiArmed
+from ..agents.temporal_difference import USER_FEATURES, Sarsa, SarsaSettings
 from ..agents.value_iteration import ValueIteration
 from ..core.errors import UserError
 from ..core.records import STATE

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..agents.actions import action_layout
 from ..agents.policies import LearnedReward, Policy, SamplingPolicy
-from ..agents.replay import NEXT, action_layout
+from ..agents.replay import NEXT
 from ..core.quiet import import_quietly
 from ..core.records import ACTION, LEGAL, MASK, STATE, TERMINATED, BoxActions, DiscreteActions, Task, with_prefix
 from .saving import Traceable, save_model

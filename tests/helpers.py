@@ -99,7 +99,7 @@ def learn(agent_type, env, steps, options=None, **arguments):
 
 def stored_transitions(run):
     """Those in the last checkpoint of a run on Counter-v0, each as its episode's tag and its step."""
-    from miai.agents.replay import UniformReplay
+    from miai.agents.uniform_replay import UniformReplay
     from miai.pipelines.checkpoints import Checkpoints
 
     record = miai.inspect(run).record

@@ -59,7 +59,7 @@ def playing():
     settings = AlphaZeroSettings(batch_size=16, batch_parts=2, learning_starts=1, reuse=2)
     agent = AlphaZero(network, network, window, settings, OptimizerSettings(**SGD | {"learning_rate": 1.0}), False)
     for played in SelfPlay(game, agent.oracle, SearchSettings(simulations=2, batch=1), rng).play(30, Halt())[1]:
-        window.add(window.rows_of(played, 1))
+        window.append(window.rows_of(played, 1))
     return agent, lambda: agent.learn(0, Halt())
 
 

@@ -80,7 +80,7 @@ def test_a_sample_is_a_position_of_the_turned_game():
     played.full[:], played.targets = np.arange(14) == 3, np.zeros((1, 26), np.float16)
     played.targets[0, 1] = 1
     window = Window(game, 10, True, np.random.default_rng(0))
-    window.add(window.rows_of(played, 1.0))
+    window.append(window.rows_of(played, 1.0))
     expected = set()
     for moves in game.symmetries().moves:
         early, whole = (game.parse_position(game.position_text(moves[played.moves[:plies]])) for plies in (3, 14))
@@ -112,7 +112,7 @@ def test_the_window_keeps_the_newest_rows_through_a_checkpoint():
     for played in self_played(game):
         rows = window.rows_of(played, 1.0)
         rows["value"][:] = window.count + np.arange(len(rows["value"]))
-        window.add(rows)
+        window.append(rows)
     restored.restore(window.state(), ((start, rows) for start, _, rows in window.rows_since(0)))
     for newest in (20, 1000):
         batch, again = window.sample(2000, newest), restored.sample(2000, newest)
@@ -125,7 +125,7 @@ def test_the_loss_is_the_papers_and_a_huge_illegal_logit_does_no_harm():
     tower, window = build_tower(game, TowerSettings(blocks=1, width=4)), Window(game, 999, False, rng)
     tower.set_weights([rng.normal(0, 0.2, weight.shape) for weight in tower.weights])
     for played in self_played(game):
-        window.add(window.rows_of(played, 1.0))
+        window.append(window.rows_of(played, 1.0))
     batch = window.sample(16, 999) | {"learning_rate": np.array(0, np.float32), "scored": np.arange(16) < 8}
     batch["legal"][:, 0], batch["policy"][:, 0] = False, 0
     (bias,) = (weight for weight in tower.weights if weight.shape == (26,))

@@ -16,9 +16,10 @@ from readiness import check_ready_for_tf_serving
 
 import miai
 from miai import NotFinite, UserError
+from miai.agents.bandit import MultiArmed
 from miai.agents.base import Rewards
 from miai.agents.features import FeatureSettings, Tiles
-from miai.agents.temporal_difference import MultiArmed, QLearning, Sarsa, TdLambda
+from miai.agents.temporal_difference import QLearning, Sarsa, TdLambda
 from miai.agents.value_iteration import ValueIteration
 from miai.core.records import MASK, DiscreteActions, Part, Step, Task
 from miai.core.schedules import Budget, Position

@@ -13,8 +13,9 @@ from scipy import optimize, special
 
 import miai
 from miai import UserError
+from miai.agents.apprenticeship import Hull
 from miai.agents.gail import Gail, Reservoir
-from miai.agents.inverse_rl import Hull, MaxEntropy
+from miai.agents.maxent_irl import MaxEntropy
 from miai.core.schedules import Position
 from miai.environments.mdp_reading import read_mdp
 from miai.environments.planning import Planner

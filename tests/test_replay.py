@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from miai import UserError
 from miai.agents.prioritized_replay import PrioritizedReplay
-from miai.agents.replay import UniformReplay
 from miai.agents.rollout import EpisodeRollout
+from miai.agents.uniform_replay import UniformReplay
 from miai.core.records import DiscreteActions, Part, Step, Task
 from miai.environments.atari import SCREEN
 

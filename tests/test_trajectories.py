@@ -15,7 +15,7 @@ from readiness import check_ready_for_tf_serving
 import miai
 from miai import UserError
 from miai.agents import losses
-from miai.agents.policies import ActionScale
+from miai.agents.actions import ActionScale
 from miai.agents.trajectories import Trajectories
 from miai.environments.rounds import Rounds, examine
 from miai.environments.sources import find_source
@@ -134,7 +134,7 @@ class Unbounded(tasks.Regulator):
     ("algorithm", "env", "settings", "message"),
     [
         ("ilqg", "CartPole-v1", {}, "cannot take the discrete actions"),
-        ("ilqg", Unbounded, {}, "Give it finite ones"),
+        ("ilqg", Unbounded, {}, "Give the Box finite bounds"),
         ("ilqg", Dot, {}, "Use gps"),
         ("ilqg", "Regulator-v0", {"num_envs": 3}, "Set agent.starts"),
         ("ilqg", "Regulator-v0", {"agent.dynamics": "known"}, "no method `dynamics`"),

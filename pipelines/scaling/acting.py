@@ -1,15 +1,15 @@
 """A worker that runs `interact` with an agent and environments of its own."""
 
 import math
-import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from ...agents.base import mean_metrics
 from ...core.schedules import Budget, Position
 from ...environments.sources import Source
 from ..interact import Clock, Outcome, interact
@@ -64,12 +64,6 @@ class Acting:
 
     def close(self) -> None:
         self._environments.close()
-
-
-def mean_metrics(steps: Iterable[dict[str, float]]) -> dict[str, float]:
-    updates = [metrics for metrics in steps if metrics]
-    names = {name for metrics in updates for name in metrics}
-    return {name: statistics.fmean(metrics[name] for metrics in updates if name in metrics) for name in names}
 
 
 def idle_outcome(clock: Clock) -> Outcome:

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ...agents.base import Agent
-from ...agents.replay import UniformReplay
+from ...agents.base import Agent, mean_metrics
+from ...agents.uniform_replay import UniformReplay
 from ..interact import STALENESS, Clock, Outcome
-from .acting import Acting, Recipe, Stint, idle_outcome, mean_metrics
+from .acting import Acting, Recipe, Stint, idle_outcome
 from .crew import Crew
 from .host import Site
 from .relay import Order, Relay
