@@ -19,8 +19,8 @@ from miai.environments.games.catalog import find_game
 from miai.environments.sources import find_source
 from miai.networks.tower import build_tower
 from miai.pipelines.algorithms import find_algorithm
+from miai.pipelines.clock import Clock
 from miai.pipelines.environment_trainer import build_agent, build_for_worker
-from miai.pipelines.interact import Clock
 from miai.pipelines.overrides import merge
 from miai.pipelines.scaling.acting import Recipe
 from miai.pipelines.scaling.actors import Actor, feed

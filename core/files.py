@@ -93,9 +93,13 @@ def read_text_file(path: Path, kind: str, max_bytes: int) -> str:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def write_record(path: Path, record: Stored) -> None:
+def write_file(path: Path, contents: bytes) -> None:
     with staged(path) as staging:
-        staging.write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+        staging.write_bytes(contents)
+
+
+def write_record(path: Path, record: Stored) -> None:
+    write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:

@@ -14,6 +14,7 @@ from .overrides import merge
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
+    from .environment_trainer import EnvironmentTrainer
     from .job import Job
 
 ACTION_KINDS = ("discrete", "multi-discrete", "box")
@@ -27,8 +28,10 @@ class Algorithm(msgspec.Struct, frozen=True):
     presets: dict[str, dict[str, Any]]
     # "file:Class", within agents/, for an algorithm that acts in environments. The user's is the class itself.
     agent: Any = ""
-    # "file:Class", within pipelines/. By default, the job for a board game or for an environment.
+    # "file:Class", within pipelines/jobs/. By default, the job for a board game or for an environment.
     job: str = ""
+    # Likewise, for a job in environments.
+    trainer: str = "environment_trainer:EnvironmentTrainer"
     # The families of board game that it is limited to, if any.
     games: list[str] = []
     # Whether it learns from --data.
@@ -46,7 +49,10 @@ class Algorithm(msgspec.Struct, frozen=True):
 
     def job_type(self) -> "type[Job]":
         usual = "game_job:GameJob" if "game" in self.actions else "environment_job:EnvironmentJob"
-        return _import_class("..pipelines", self.job or usual)
+        return _import_class(".jobs", self.job or usual)
+
+    def trainer_type(self) -> "type[EnvironmentTrainer]":
+        return _import_class(".jobs", self.trainer)
 
     def preset(self, name: str, family: str = "") -> dict[str, Any]:
         """Its settings, with those that it has for one family of tasks on top."""

@@ -19,10 +19,12 @@ from ..environments.games.sgf_position import read_sgf
 from ..search.analysis import Analysis, analyze_lines
 from ..search.players import Searcher
 from .game_models import GameModel
+from .game_scoring import has_mix
 from .scaling.leaves import leaf_crew, spread_searcher
 from .scaling.workers import Workers
 from .six_views import draw_six_views
-from .user_inputs import PathLike, check_picture_file, game_options, optional_module, whole_number
+from .tasks import game_options
+from .user_inputs import PathLike, check_picture_file, optional_module, whole_number
 
 log = logging.getLogger("miai")
 
@@ -81,7 +83,7 @@ def analyze(
 def _plot(found: GameModel, searcher: Searcher, line: Line, top: int, plot: Path) -> Analysis:
     (whole,) = analyze_lines(searcher, [line], found.game.max_legal)
     analysis = msgspec.structs.replace(whole, candidates=whole.candidates[:top])
-    if found.origin.algorithm == "alphago" and whole.candidates:
+    if has_mix(found.origin.config) and whole.candidates:
         picture = draw_six_views(line, whole, searcher)
     else:
         picture = _draw(line, analysis)

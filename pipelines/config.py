@@ -35,14 +35,21 @@ class EvaluationSettings(Settings, frozen=True):
     settling: Positive = 0.5
 
 
-class Config(Settings, Generic[Section], frozen=True):
+class RunSettings(Settings, frozen=True):
+    """What every run has."""
+
+    steps: Count = 1_000_000
+    checkpoint_seconds: Positive = 15.0
+    env: dict[str, Any] = {}
+
+
+class Config(RunSettings, Generic[Section], frozen=True, kw_only=True):
+    """Of a run in environments."""
+
     agent: Section
-    steps: Count
     num_envs: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 16
     env_workers: Natural | None = None
     order_steps: Size = 64
-    checkpoint_seconds: Positive = 15.0
-    env: dict[str, Any] = {}
     network: NetworkSettings = field(default_factory=NetworkSettings)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
@@ -53,7 +60,7 @@ def build_config(agent_type: type[Agent], settings: Mapping[str, Any]) -> Config
     hidden = flatten(settings).get("network.hidden")
     settings = merge({"agent": {}}, settings, {"network.hidden": [hidden]} if isinstance(hidden, int) else {})
     kind: Any = Config.__class_getitem__(agent_type.settings_type)  # type: ignore[attr-defined]
-    return convert_config(Config(agent_type.settings_type(), steps=1), settings, kind)
+    return convert_config(Config(agent=agent_type.settings_type()), settings, kind)
 
 
 def convert_config(defaults: Whole, settings: Mapping[str, Any], kind: Any = None) -> Whole:

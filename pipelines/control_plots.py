@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..agents.actions import ActionScale
 from ..core.records import Arrays, Part, take
 from ..networks.encoders import encode_image
-from .value_plots import as_png
+from .png import as_png
 
 COLUMNS, MOST_ELEMENTS = 4, 8
 # Commands along each side of a map of chances.

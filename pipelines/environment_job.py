@@ -32,7 +32,7 @@ class EnvironmentJob(Job):
         return build_config(algorithm.agent_type(), settings)
 
     def trainer(self) -> EnvironmentTrainer:
-        return EnvironmentTrainer(self)
+        return self.algorithm.trainer_type()(self)
 
     def policy(self) -> Policy:
         networks = NetworkBuilder(self.source.task, self.config.network, self.user_network)

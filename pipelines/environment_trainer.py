@@ -8,27 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from ..agents.a3c import A3c
 from ..agents.base import UNCHANGED, Agent, Context, Rewards
 from ..agents.compiled import make_compiler
 from ..agents.placement import Placement, place
-from ..agents.trpo import Trpo
 from ..agents.uniform_replay import longest_excerpt
 from ..core.records import Arrays, Task
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
 from ..networks.torsos import NetworkBuilder, UserNetwork
 from .checkpoints import Evaluation
+from .clock import Clock, Outcome
 from .config import Config
 from .episodes import Arena, Decide, film_episode, step_cap
-from .interact import Clock, Outcome, interact
+from .interact import interact
 from .rewards import rewards_for
 from .scaling.acting import Recipe
 from .scaling.actors import learn_from_actors
-from .scaling.asynchronous import interact_asynchronously
 from .summaries import SummaryWriter
 from .trainer import Trainer
-from .vines import grow_vines
 
 if TYPE_CHECKING:
     from .environment_job import EnvironmentJob
@@ -78,30 +75,23 @@ class EnvironmentTrainer(Trainer):
         self._rewards = rewards_for(job.source, config.agent.reward)
         make_agent = partial(job.agent_type, **agent_arguments)
         self.agent = build_agent(make_agent, config, task, job.user_network, self._placement, self._rng, self._rewards)
-        if isinstance(self.agent, Trpo) and self.agent.uses_vines:
-            job.source.check_branches()
         self._arena = self._resources.enter_context(closing(Arena(job.source, fixed_batch=True)))
 
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
-        agent, source, count = self.agent, self._job.source, self._job.config.num_envs
-        draw_seeds = partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
-        job, workers = self._job, self._job.workers
-        build = partial(
-            build_for_worker, job.agent_type, job.config, source.task, job.user_network, rewards=self._rewards
-        )
-        recipe = Recipe(build, source, count, draw_seeds)
-        if isinstance(agent, A3c):
-            workers = workers.or_else(agent.settings.workers if workers.on_ray else agent.workers)
-            yield from interact_asynchronously(agent, recipe, workers, clock)
-        elif workers.asked_for:
-            order_steps = min(job.config.order_steps, longest_excerpt(job.config.agent.replay_size, count))
-            yield from learn_from_actors(agent, recipe, workers, order_steps, clock)
-        elif isinstance(agent, Trpo) and agent.uses_vines:
-            with closing(source.open_here(count)) as trunk:
-                yield from interact(agent, trunk, draw_seeds(count), clock, partial(grow_vines, agent, trunk, clock))
+        config, workers = self._job.config, self._job.workers
+        if workers.asked_for:
+            order_steps = min(config.order_steps, longest_excerpt(config.agent.replay_size, config.num_envs))
+            yield from learn_from_actors(self.agent, self._recipe(), workers, order_steps, clock)
         else:
-            with closing(source.open(count)) as environments:
-                yield from interact(agent, environments, draw_seeds(count), clock)
+            with closing(self._job.source.open(config.num_envs)) as environments:
+                yield from interact(self.agent, environments, self._draw_seeds(config.num_envs), clock)
+
+    def _recipe(self) -> Recipe:
+        job = self._job
+        build = partial(
+            build_for_worker, job.agent_type, job.config, job.source.task, job.user_network, rewards=self._rewards
+        )
+        return Recipe(build, job.source, job.config.num_envs, self._draw_seeds)
 
     def _budget(self) -> Budget:
         """Once the task is solved, a run that may stop runs its schedules out soon, which settles the policy."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 
-from .interact import Clock, Outcome
+from .clock import Clock, Outcome
 
 # From the share of the schedule that has passed, to the metrics of some updates and the examples that they used.
 Updates = Callable[[float], tuple[dict[str, float], int]]

@@ -1,22 +1,18 @@
 """Every setting of a run on a board game."""
 
-from typing import Any
 
 from msgspec import field
 
 from ..agents.alphazero import AlphaZeroSettings
 from ..agents.placement import HardwareSettings
-from ..core.records import Count, Positive, Settings
 from ..networks.optimizers import OptimizerSettings
 from ..networks.tower import TowerSettings
 from ..search.self_play import SearchSettings
+from .config import RunSettings
 from .game_scoring import MatchSettings
 
 
-class GameConfig(Settings, frozen=True):
-    steps: Count = 1_000_000
-    checkpoint_seconds: Positive = 15.0
-    env: dict[str, Any] = {}
+class GameConfig(RunSettings, frozen=True):
     agent: AlphaZeroSettings = field(default_factory=AlphaZeroSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
     network: TowerSettings = field(default_factory=TowerSettings)

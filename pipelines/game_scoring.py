@@ -13,7 +13,7 @@ from ..core.hardware import core_count
 from ..core.records import Count, Finite, Natural, Settings
 from ..core.scores import Score
 from ..core.seeds import Purpose, seeds_for
-from ..environments.games.game import Game
+from ..environments.games.game import Game, Line
 from ..environments.games.go import Go
 from ..environments.games.go_rollouts import RolloutPolicy
 from ..search.batched import MAX_SIMULATIONS, Oracle
@@ -52,11 +52,16 @@ def rollout_policy(game: Game, model: Path) -> RolloutPolicy:
     return RolloutPolicy(game, read_arrays(model / ROLLOUT_WEIGHTS)["weights"])
 
 
+def has_mix(config: Mapping[str, Any]) -> bool:
+    """Whether a stored config is AlphaGo's, whose search mixes a value with rollouts."""
+    return "mix" in config.get("search", {})
+
+
 def model_searcher(
     game: Game, oracle: Oracle, simulations: int, config: Mapping[str, Any], locate: Callable[[], Path]
 ) -> Searcher:
     """By a stored config. `locate` gives the SavedModel's folder, which only a search with rollouts needs."""
-    if "mix" not in config["search"]:
+    if not has_mix(config):
         search = msgspec.convert(config["search"], SearchSettings)
         return Searcher(game, oracle, simulations, search.tuning(), search.symmetric)
     mixed = msgspec.convert(config["search"], MixedSearchSettings)
@@ -82,3 +87,9 @@ def scoring_match(game: Game, model: Model, rival: Model | None, seed: int, game
 
 def score_games(game: Game, model: Model, seed: int, games: int | None = None) -> Score:
     return Score.of([float(outcome) for outcome in scoring_match(game, model, None, seed, games).outcomes])
+
+
+def game_against_itself(game: Game, entrant: Entrant, seed: int, opening: int = 0) -> Line:
+    lines: list[Line] = []
+    play_match(game, (entrant, entrant), 1, seed, opening, 1, lambda _, line: lines.append(line))
+    return lines[0]

@@ -1,6 +1,6 @@
-"""The Trainer for a board game. Its periodic evaluation is a match against the best checkpoint so far."""
+"""The Trainer for a board game that is learned by self-play with a search."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,20 +22,21 @@ from ..search.players import Searcher
 from ..search.self_play import SelfPlay
 from .animation import encode_gif
 from .checkpoints import Evaluation
+from .clock import Clock, Outcome
 from .example_gen import check_has_records, read_examples
 from .fit import fit
-from .interact import Clock, Outcome
+from .match_trainer import MatchTrainer
 from .runs import Run
 from .scaling.self_players import SelfPlayer, in_crew
 from .self_play import in_threads, self_play
 from .summaries import SummaryWriter
-from .trainer import ANIMATION_SIDE, Trainer
+from .trainer import ANIMATION_SIDE
 
 if TYPE_CHECKING:
     from .game_job import GameJob
 
 
-class GameTrainer(Trainer):
+class GameTrainer(MatchTrainer):
     agent: AlphaZero
 
     def __init__(self, job: "GameJob") -> None:
@@ -58,12 +59,9 @@ class GameTrainer(Trainer):
         # Refuses trees that cannot fit before anything is written.
         self._players = self._make_players()
 
-    def _draw_seeds(self) -> Callable[[int], list[int]]:
-        return partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
-
     def _make_players(self) -> list[SelfPlay]:
         config = self._job.config
-        seeds = self._draw_seeds()(1 if self._job.workers.on_ray else self._workers)
+        seeds = self._draw_seeds(1 if self._job.workers.on_ray else self._workers)
         return [
             SelfPlay(
                 self._job.game, self.agent.oracle, config.search, np.random.default_rng(seed), config.agent.played_out
@@ -74,10 +72,6 @@ class GameTrainer(Trainer):
     def _open(self, run: Run) -> None:
         if self._record.data:
             self._examples = Examples(check_has_records(self._job.game), read_examples(run).split()[0])
-
-    def _start_competes(self, run: Run) -> bool:
-        """The start is the first opponent, at Elo 0."""
-        return True
 
     def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
         if self._examples is not None and not self.agent.replay.count:
@@ -90,7 +84,7 @@ class GameTrainer(Trainer):
         job, round_moves = self._job, self._job.config.search.round_moves
         with ExitStack() as stack:
             if job.workers.on_ray:
-                build = partial(SelfPlayer, job.game.name, job.config, job.user_network, self._draw_seeds())
+                build = partial(SelfPlayer, job.game.name, job.config, job.user_network, self._draw_seeds)
                 crew = stack.enter_context(job.workers.crew(build, uses_keras=True))
                 players = in_crew(self.agent, crew, round_moves * self._players[0].size, clock)
             else:
@@ -99,24 +93,21 @@ class GameTrainer(Trainer):
                 players = in_threads(self.agent, self._players, round_moves, clock)
             yield from self_play(self.agent, players, clock, self._stop.is_set)
 
-    def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
-        best, gate = self.state.best(), self.agent.settings.gate
-        if best is None:
-            return Evaluation(steps, 0.0, solved=False, promoted=True)
+    def _match_against_best(self, steps: int) -> MatchResult:
         self._best.set_weights(self._best_weights)
-        result = self._match(self.agent.decide, self._ask_best, self._job.config.evaluation.periodic_games, steps)
-        # Without a gate, the later of two that the match cannot tell apart is kept.
-        highest = result.elo_interval[1]
-        promoted = highest is None or highest >= 0 if gate is None else result.score > gate
-        if promoted and gate is not None:
+        return self._match(self.agent.decide, self._ask_best, self._job.config.evaluation.periodic_games, steps)
+
+    def _promotes(self, result: MatchResult) -> bool:
+        gate = self.agent.settings.gate
+        return super()._promotes(result) if gate is None else result.score > gate
+
+    def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
+        evaluation = super()._assess(steps, summaries)
+        if evaluation.promoted and self.agent.settings.gate is not None:
             self.agent.actor.set_weights(self.agent.policy.network.get_weights())
-        elo = best.mean + result.elo
-        # The progress bar's score.
-        self.state.recent_returns = [elo]
-        summaries.scalars(steps, {"evaluation/elo": elo, "evaluation/score_against_best": result.score})
         if self._shown is not None and (gif := encode_gif(*self._film_of(self._shown, last_only=True), ANIMATION_SIDE)):
             summaries.animation(steps, "evaluation/board", gif)
-        return Evaluation(steps, elo, solved=False, promoted=promoted)
+        return evaluation
 
     def _pictures(self) -> tuple[Iterable[np.ndarray], float]:
         self._match(self.agent.decide, self.agent.decide, 1, 0)

@@ -6,7 +6,6 @@ from ..core.records import Count, Finite, Settings
 from ..core.scores import Score
 from ..core.seeds import Purpose, seeds_for
 from ..environments.games.backgammon import Backgammon
-from ..environments.games.game import Line
 from ..search.backgammon_players import value_entrant
 from ..search.matches import MatchResult, play_match
 from ..search.players import Entrant, RandomPlayer
@@ -31,9 +30,3 @@ def gammon_match(game: Backgammon, model: Model, rival: Model | None, seed: int,
 
 def score_gammon(game: Backgammon, model: Model, seed: int, games: int | None = None) -> Score:
     return Score.of([float(points) for points in gammon_match(game, model, None, seed, games).points])
-
-
-def gammon_against_itself(game: Backgammon, entrant: Entrant, seed: int) -> Line:
-    lines: list[Line] = []
-    play_match(game, (entrant, entrant), 1, seed, 0, 1, lambda _, line: lines.append(line))
-    return lines[0]

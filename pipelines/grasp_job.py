@@ -1,16 +1,10 @@
-"""The job of learning a command's chance of success."""
+"""The Trainer for grasping, which draws each command's chance of success."""
 
 from ..agents.grasp import Grasp
 from ..core.seeds import Purpose, seeds_for
 from .control_plots import COLUMNS, draw_chances
-from .environment_job import EnvironmentJob
 from .environment_trainer import EnvironmentTrainer
 from .episodes import trace_episode
-
-
-class GraspJob(EnvironmentJob):
-    def trainer(self) -> "GraspTrainer":
-        return GraspTrainer(self)
 
 
 class GraspTrainer(EnvironmentTrainer):

@@ -20,7 +20,8 @@ from .game_scoring import model_searcher
 from .models import find_model, served_as
 from .runs import Run
 from .signals import StopRequest
-from .user_inputs import PathLike, check_host, optional_module, reopen_game, whole_number
+from .tasks import reopen_game
+from .user_inputs import PathLike, check_host, optional_module, whole_number
 
 if TYPE_CHECKING:
     from ..serving.server.limits import Limits

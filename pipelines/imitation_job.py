@@ -1,35 +1,19 @@
-"""The job of learning from demonstrations. The environment's rewards give the score, and choose nothing."""
+"""The job of learning from demonstrations."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from scipy import sparse
-
-from ..agents.bc import Cloning
-from ..agents.gail import Gail
 from ..agents.inverse_rl import InverseRl
 from ..core.errors import UserError
-from ..core.files import Stored, read_arrays, write_arrays
-from ..core.records import ACTION
+from ..core.files import Stored, write_arrays
 from ..environments.demonstrations.files import load_demonstrations
 from ..environments.demonstrations.rows import LAST
-from ..environments.maze import START
-from ..environments.mdp import Mdp
 from ..environments.mdp_reading import NoMdp, read_mdp
 from ..environments.sources import Source
 from ..networks.torsos import UserNetwork
-from . import imitation_plots
 from .artifacts import Artifact
-from .checkpoints import Evaluation
 from .environment_job import EnvironmentJob
-from .environment_trainer import EnvironmentTrainer
-from .fit import fit
-from .interact import Clock, Outcome
-from .rewards import REWARD_FEATURES, user_numbers
 from .runs import Run, RunRecord
-from .summaries import SummaryWriter
 
 STEPS = "steps.zst"
 
@@ -55,70 +39,3 @@ class ImitationJob(EnvironmentJob):
         Artifact(run.examples, Demonstrated).publish(
             Demonstrated(episodes=int(steps[LAST].sum()), steps=len(steps[LAST]))
         )
-
-    def trainer(self) -> "ImitationTrainer":
-        if self.mdp is not None:
-            return InverseTrainer(self, self.mdp)
-        return CloningTrainer(self) if issubclass(self.agent_type, Cloning) else ImitationTrainer(self)
-
-
-class ImitationTrainer(EnvironmentTrainer):
-    agent: Any
-
-    def _open(self, run: Run) -> None:
-        Artifact(run.examples, Demonstrated).read()
-        self._demonstrations = read_arrays(run.examples / STEPS)
-        self.agent.study(self._demonstrations)
-
-    def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
-        """The latest weights are kept, as the expert may be after something else than the environment pays for."""
-        return Evaluation(steps, super()._assess(steps, summaries).mean, solved=False, promoted=True)
-
-    def _figures(self) -> dict[str, bytes]:
-        task, shown = self._job.source.task, imitation_plots.some_of(self._demonstrations)
-        observation = {name: shown[name] for name in task.input_names}
-        rewards = self.agent.rewards_of(shown) if isinstance(self.agent, Gail) else None
-        actions = {"The expert's action": shown[ACTION], "The policy's action": self._decide(observation)[ACTION]}
-        return {"imitation": imitation_plots.draw_actions(task, shown, actions, rewards)}
-
-
-class CloningTrainer(ImitationTrainer):
-    agent: Cloning
-
-    def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
-        settings = self.agent.settings
-        return fit(lambda _: (self.agent.learn(clock.position), settings.updates * settings.batch_size), clock)
-
-
-class InverseTrainer(ImitationTrainer):
-    agent: InverseRl
-
-    def __init__(self, job: ImitationJob, mdp: Mdp) -> None:
-        super().__init__(job)
-        self._mdp = mdp
-        self.agent.plan_on(mdp, self._features())
-
-    def _features(self) -> Any:
-        mdp, function = self._mdp, self._job.source.user_functions.get(REWARD_FEATURES)
-        if function is not None:
-            return user_numbers(function, REWARD_FEATURES, mdp.task, mdp.observations())
-        kinds = states = np.arange(len(mdp.start))
-        if self.agent.settings.reward_features == "letters" and mdp.layout is not None and mdp.layout.flat[0]:
-            kinds = np.unique(mdp.layout.ravel(), return_inverse=True)[1]
-            # A start is plain ground. With a weight of its own, it could be made a place to stay for ever.
-            kinds[mdp.layout.ravel() == START] = np.bincount(kinds[mdp.reachable()]).argmax()
-        return sparse.csr_array((np.ones(len(states)), (states, kinds)))
-
-    def _loop(self, clock: Clock) -> Generator[Outcome, None, None]:
-        return fit(lambda _: (self.agent.learn(clock.position), 1), clock)
-
-    def _update_variables(self) -> None:
-        self.agent.publish()
-
-    def _assess(self, steps: int, summaries: SummaryWriter) -> Evaluation:
-        return Evaluation(steps, super()._assess(steps, summaries).mean, self.agent.converged, promoted=True)
-
-    def _figures(self) -> dict[str, bytes]:
-        mdp, demonstrations = self._mdp, self._demonstrations
-        (rewards,), actions = self.agent.table.network.get_weights(), self._decide(mdp.observations())[ACTION]
-        return {"reward": imitation_plots.draw_reward(mdp, mdp.numbers_of(demonstrations)[0], rewards[:, 0], actions)}

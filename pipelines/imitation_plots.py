@@ -5,7 +5,8 @@ from matplotlib.figure import Figure
 
 from ..core.records import ACTION, Arrays, Task, take
 from ..environments.mdp import Mdp
-from .value_plots import as_png, map_figure, paint_map, paint_policy
+from .png import as_png
+from .value_plots import map_figure, paint_map, paint_policy
 
 MOST_STEPS, MOST_ELEMENTS = 1_000, 256
 

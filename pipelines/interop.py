@@ -16,7 +16,8 @@ from ..environments.sources import Source
 from ..serving.cards import read_card
 from .models import find_model
 from .overrides import flatten, merge
-from .user_inputs import EnvLike, PathLike, check_writable, open_named, optional_module, reopen, whole_number
+from .tasks import EnvLike, open_named, reopen
+from .user_inputs import PathLike, check_writable, optional_module, whole_number
 
 log = logging.getLogger("miai")
 

@@ -13,11 +13,12 @@ from ..environments.games.game import Line
 from ..search import exhaustive
 from ..search.engine_process import EngineSettings
 from ..search.matches import MAX_GAMES, MatchResult, play_match
-from .game_models import Pairing
+from .pairings import Pairing
 from .progress_bar import counting
 from .scaling.matches import play_in_crew
 from .scaling.workers import Workers
-from .user_inputs import PathLike, check_writable, game_options, optional_module, whole_number
+from .tasks import game_options
+from .user_inputs import PathLike, check_writable, optional_module, whole_number
 
 
 def match(

@@ -9,7 +9,7 @@ from ..agents.td_updates import NEXT, UNCHOSEN, Td, choose, end_episode, learn, 
 from ..agents.temporal_difference import Sarsa
 from ..core.kernels import kernel
 from ..environments.mdp import Mdp
-from .interact import Clock, Outcome
+from .clock import Clock, Outcome
 
 # The schedules stand still for a stint, so it is a small share of the steps so far, within these bounds.
 STINT_SHARE, SHORTEST_STINT, LONGEST_STINT = 1 / 64, 16, 200_000

@@ -1,5 +1,6 @@
 """The user's changes to a preset: a TOML file, `KEY=VALUE` pairs, or a mapping from Python."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -94,3 +95,8 @@ def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def as_text(value: Any) -> str:
+    """As `--set` takes it."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import UserError, unknown
-from ..core.files import staged
+from ..core.files import write_file
 from ..core.scores import Score
 from ..core.seeds import Purpose, seeds_for
-from ..environments.games.backgammon import Backgammon
 from ..environments.games.pictures import MOVES_A_SECOND, film_game
 from ..environments.sources import Source
 from ..environments.time_steps import TimeStepSource
@@ -26,22 +25,11 @@ from .accuracy import action_accuracy, move_accuracy
 from .animation import encode_gif, show_in_window
 from .episodes import MAX_EPISODES, Arena, film_episode, step_cap
 from .game_models import GameModel
-from .game_scoring import score_games
-from .gammon_scoring import score_gammon
 from .models import find_model, served_as
 from .overrides import flatten, merge
 from .results import Watched
-from .user_inputs import (
-    EnvLike,
-    PathLike,
-    check_picture_file,
-    existing_paths,
-    game_options,
-    open_named,
-    optional_module,
-    reopen,
-    whole_number,
-)
+from .tasks import EnvLike, game_options, open_named, reopen
+from .user_inputs import PathLike, check_picture_file, existing_paths, optional_module, whole_number
 
 # A GIF's frames are all in memory at once.
 GIF_STEPS, GIF_SIDE = 5_000, 600
@@ -73,9 +61,7 @@ def evaluate(
             player = Model(find_model(model), client)
             if files:
                 return move_accuracy(found.game, player, files, episodes, seed)
-            if isinstance(found.game, Backgammon):
-                return score_gammon(found.game, player, seed, episodes)
-            return score_games(found.game, player, seed, episodes)
+            return found.score(player, seed, episodes)
         loaded, source, cap = prepare_to_play(model, env, settings, module, client)
         if files:
             if not isinstance(loaded, Model):
@@ -122,8 +108,7 @@ def _show(pictures: Iterator[np.ndarray], per_second: float, name: str, out: Pat
     if out is None:
         show_in_window(pictures, per_second, f"miai: {name}")
     elif gif := encode_gif(itertools.islice(pictures, GIF_STEPS), per_second, GIF_SIDE):
-        with staged(Path(out)) as staging:
-            staging.write_bytes(gif)
+        write_file(Path(out), gif)
 
 
 def plays_board_game(model: PathLike) -> bool:

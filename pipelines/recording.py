@@ -20,7 +20,8 @@ from ..serving.model import Model
 from .episodes import MAX_EPISODES, Arena, Decide
 from .playing import plays_board_game, prepare_to_play
 from .results import Recorded
-from .user_inputs import EnvLike, PathLike, check_writable, whole_number
+from .tasks import EnvLike
+from .user_inputs import PathLike, check_writable, whole_number
 
 
 def record(

@@ -1,8 +1,9 @@
 """The run folder: its record, its lock, and where everything in it lives."""
 
 import platform
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ..core.schedules import Budget
 from ..serving.cards import EnvironmentRecord
 from .artifacts import Artifacts
 
+LOCK = ".lock"
 PACKAGES = ("miai", "tensorflow", "keras", "jax", "gymnasium", "ale-py", "numpy", "numba")
 
 
@@ -46,6 +48,20 @@ def installed_versions() -> dict[str, str]:
     return versions
 
 
+def folder_lock(folder: Path) -> AbstractContextManager[Any]:
+    """Makes the folder, and takes its lock, which the system frees however this process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another process is using {folder}. Wait for it, or stop it.") from None
+
+
+def as_name(*words: str) -> str:
+    """For a folder, or a served model."""
+    return re.sub(r"[^a-z0-9._]+", "-", "-".join(words).lower())
+
+
 class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -53,7 +69,7 @@ class Run:
         self.tensorboard = path / "tensorboard"
         self.initial_weights = path / "initial_weights.zst"
         self.examples = path / "example_gen"
-        self._record, self._lock = path / "run.json", path / ".lock"
+        self._record, self._lock = path / "run.json", path / LOCK
 
     def exists(self) -> bool:
         return self._record.is_file()
@@ -79,18 +95,9 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock however its process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._lock)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise UserError(f"Another process is using {self.path}. Wait for it, or stop it.") from None
-        try:
+        with folder_lock(self.path):
             remove_staging(self.path)
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def beginning(self) -> Iterator[None]:

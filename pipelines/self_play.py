@@ -11,7 +11,7 @@ from ..agents.window import Window
 from ..core.records import Arrays
 from ..core.threads import Halt, run_together
 from ..search.self_play import PlayedGame, SelfPlay
-from .interact import STALENESS, Clock, Outcome
+from .clock import STALENESS, Clock, Outcome
 
 
 class Share(NamedTuple):

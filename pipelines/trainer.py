@@ -3,9 +3,10 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Protocol
 
 import keras
@@ -14,7 +15,7 @@ import numpy as np
 from ..agents.base import Learner
 from ..agents.placement import Placement
 from ..core.errors import Interrupted, NotFinite, UserError
-from ..core.files import staged
+from ..core.files import write_file
 from ..core.records import numbered, under_prefix, with_prefix
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
@@ -22,7 +23,7 @@ from ..core.user_module import describe_failure
 from .animation import encode_gif
 from .artifacts import Artifacts, Trained, read_weights, write_weights
 from .checkpoints import Checkpoints, Evaluation, TrainingState
-from .interact import Clock, Outcome
+from .clock import Clock, Outcome
 from .monitor import Monitor, ProgressCallback
 from .overrides import flatten
 from .runs import Run, RunRecord
@@ -91,6 +92,11 @@ class Trainer(ABC):
     def _figures(self) -> dict[str, bytes]:
         """PNG files, by name, that show what the chosen weights have learned."""
         return {}
+
+    @property
+    def _draw_seeds(self) -> Callable[[int], list[int]]:
+        """So many seeds for training, which are new after each resume. It can be sent to a worker."""
+        return partial(seeds_for, Purpose.TRAINING, self._record.seed, offset=self.resumed_from)
 
     def _budget(self) -> Budget:
         return self._record.budget
@@ -223,8 +229,7 @@ class Trainer(ABC):
     def _plot(self, run: Run, steps: int, summaries: SummaryWriter) -> None:
         for name, png in self._figures().items():
             summaries.animation(steps, f"evaluation/{name}", png)
-            with staged(run.artifacts_at(steps).trainer.folder / f"{name}.png") as staging:
-                staging.write_bytes(png)
+            write_file(run.artifacts_at(steps).trainer.folder / f"{name}.png", png)
 
     def _publish(self, run: Run) -> Artifacts:
         state, best = self.state, self.state.best()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,23 +24,12 @@ from .algorithms import Algorithm, check_fit, check_scaling, find_algorithm
 from .artifacts import write_weights
 from .models import config_of, weights_of
 from .monitor import ProgressCallback
-from .overrides import flatten, merge, read_config_file
+from .overrides import as_text, flatten, merge, read_config_file
 from .results import TrainResult
-from .runs import Run, RunRecord, installed_versions
+from .runs import Run, RunRecord, as_name, installed_versions
 from .scaling.workers import Workers
-from .user_inputs import (
-    EnvLike,
-    PathLike,
-    check_writable,
-    env_options,
-    existing_paths,
-    given_budget,
-    open_named,
-    optional_module,
-    reopen,
-    reopen_game,
-    whole_number,
-)
+from .tasks import EnvLike, env_options, open_named, reopen, reopen_game
+from .user_inputs import PathLike, check_writable, existing_paths, given_budget, optional_module, whole_number
 
 
 def train(
@@ -97,8 +85,7 @@ def train(
     if flatten(merged).get("hardware.devices", 1) != 1:
         check_scaling(algorithm, "devices", "hardware.devices")
     _check_storable(merged.get("env", {}))
-    default_name = re.sub(r"[^a-z0-9._]+", "-", f"{algorithm}-{source.name}".lower())
-    model_name = versions.check_name(default_name if name is None else name)
+    model_name = versions.check_name(as_name(algorithm, source.name) if name is None else name)
     run = Run(Path(out) if out is not None else _new_run_folder(model_name))
     run.check_free()
     check_writable(run.path)
@@ -264,5 +251,5 @@ def _command(
     words = ["miai", "train", algorithm, env, *_options(options)]
     words += [word for path in data for word in ("--data", path.resolve().name)]
     for key, value in flatten(overrides).items():
-        words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+        words += ["--set", f"{key}={as_text(value)}"]
     return shlex.join(words)

@@ -15,12 +15,13 @@ from ..core.seeds import Purpose, seeds_for
 from ..environments.rounds import Rounds, examine
 from ..networks.convolutional import feature_points, locate_points
 from .algorithms import Algorithm
+from .clock import Clock, Outcome
 from .config import Config
 from .control_plots import COLUMNS, draw_points, draw_trajectories
 from .environment_job import EnvironmentJob
 from .environment_trainer import EnvironmentTrainer
 from .episodes import trace_episode
-from .interact import Clock, Outcome, interact
+from .interact import interact
 
 MOST_PLANS_DRAWN = 32
 
@@ -34,9 +35,6 @@ class TrajectoryJob(EnvironmentJob):
         if "num_envs" in settings and config.num_envs != config.agent.starts:
             raise UserError("This algorithm has one environment for each start. Set agent.starts, and not num_envs.")
         return msgspec.structs.replace(config, num_envs=config.agent.starts)
-
-    def trainer(self) -> "TrajectoryTrainer":
-        return TrajectoryTrainer(self)
 
 
 class TrajectoryTrainer(EnvironmentTrainer):
@@ -55,11 +53,18 @@ class TrajectoryTrainer(EnvironmentTrainer):
         for offset in itertools.count(first, not self.agent.fixed_starts):
             yield seeds_for(Purpose.TRAINING, self._record.seed, self.agent.settings.starts, offset)
 
+
+class IlqgTrainer(TrajectoryTrainer):
+    agent: Ilqg
+
+    def _figures(self) -> dict[str, bytes]:
+        plans = self.agent.episodes()[:MOST_PLANS_DRAWN]
+        return {"plans": draw_trajectories("The plan from each start", plans)} if plans else {}
+
+
+class GpsTrainer(TrajectoryTrainer):
     def _figures(self) -> dict[str, bytes]:
         agent, source = self.agent, self._job.source
-        if isinstance(agent, Ilqg):
-            plans = agent.episodes()[:MOST_PLANS_DRAWN]
-            return {"plans": draw_trajectories("The plan from each start", plans)} if plans else {}
         seeds = seeds_for(Purpose.SELECTION, self._record.seed, COLUMNS)
         episodes = [trace_episode(source, self._decide, seed, agent.plant.horizon) for seed in seeds]
         images = [part for part in source.task.parts if part.is_image]

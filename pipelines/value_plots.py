@@ -1,6 +1,5 @@
 """Pictures of what a classical method has learned, as PNG files."""
 
-import io
 import math
 from typing import Any
 
@@ -15,17 +14,12 @@ from ..environments.mdp import Mdp
 from ..environments.ranges import box_ranges
 from ..environments.sources import Source
 from .episodes import Decide
+from .png import as_png
 
 SAMPLES, MAX_DISCRETE_SAMPLES = 64, 1_000
 # On a wider map, arrows and letters would be specks.
 MAX_MARKED_SIDE = 64
 UNREACHED = "#30343b"
-
-
-def as_png(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=100)
-    return file.getvalue()
 
 
 def paint_map(axes: Any, mdp: Mdp, values: np.ndarray, shown: np.ndarray, title: str) -> None:

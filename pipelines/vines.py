@@ -5,7 +5,7 @@ import numpy as np
 from ..agents.trpo import Trpo
 from ..core.records import Arrays
 from ..environments.batch import EnvironmentBatch
-from .interact import Clock
+from .clock import Clock
 
 
 def grow_vines(agent: Trpo, trunk: EnvironmentBatch, clock: Clock, observation: Arrays) -> None:

@@ -10,7 +10,8 @@ from miai.agents.dqn import Dqn
 from miai.agents.reinforce import Reinforce
 from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
-from miai.pipelines.interact import Clock, interact
+from miai.pipelines.clock import Clock
+from miai.pipelines.interact import interact
 
 
 def with_batch_norm(shape):

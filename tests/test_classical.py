@@ -26,7 +26,8 @@ from miai.core.schedules import Budget, Position
 from miai.environments.mdp_reading import read_mdp
 from miai.environments.sources import find_source
 from miai.environments.spaces import describe_observations, stack_observations, unstack_observations
-from miai.pipelines.interact import Clock, interact
+from miai.pipelines.clock import Clock
+from miai.pipelines.interact import interact
 from miai.pipelines.on_model import interact_on_model
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")

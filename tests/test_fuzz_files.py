@@ -18,7 +18,7 @@ from miai.pipelines.algorithms import all_algorithms
 from miai.pipelines.overrides import flatten, merge, parse_assignments, parse_pins, read_config_file
 from miai.pipelines.sweeps.records import as_toml
 from miai.pipelines.sweeps.spaces import check_choices, check_search, parse_spaces
-from miai.pipelines.user_inputs import game_options
+from miai.pipelines.tasks import game_options
 
 
 def test_mazes():

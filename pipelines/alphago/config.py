@@ -1,6 +1,6 @@
 """Every setting of a run of AlphaGo."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import field
@@ -10,6 +10,7 @@ from ...core.records import Count, NonNegative, Positive, Settings, Size
 from ...networks.alphago import AlphaGoNetworkSettings
 from ...networks.optimizers import OptimizerSettings
 from ...search.mixing import MixedSearchSettings
+from ..config import RunSettings
 from ..game_scoring import MatchSettings
 
 
@@ -39,10 +40,7 @@ class ValueSettings(LearningSettings, frozen=True):
     from_policy: bool = True
 
 
-class AlphaGoConfig(Settings, frozen=True):
-    steps: Count = 1
-    checkpoint_seconds: Positive = 15.0
-    env: dict[str, Any] = {}
+class AlphaGoConfig(RunSettings, frozen=True):
     rollout: LearningSettings = field(default_factory=LearningSettings)
     supervised: LearningSettings = field(default_factory=LearningSettings)
     reinforce: PoolSettings = field(default_factory=PoolSettings)

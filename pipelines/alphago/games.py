@@ -16,7 +16,7 @@ from ...environments.games.go_examples import play_for_values
 from ...environments.games.go_records import Records
 from ..artifacts import Artifact, Reached
 from ..checkpoints import TrainingState
-from ..interact import Clock, Outcome
+from ..clock import Clock, Outcome
 from ..monitor import Monitor, ProgressCallback
 from ..runs import Run
 from ..signals import StopRequest

@@ -18,8 +18,9 @@ from ...environments.games.go_examples import Examples
 from ...environments.games.go_records import Records
 from ...networks.alphago import AlphaGoNetworks
 from ..checkpoints import Evaluation
+from ..clock import Clock, Outcome
 from ..fit import fit
-from ..interact import Clock, Outcome, interact
+from ..interact import interact
 from ..runs import Run, RunRecord
 from ..summaries import SummaryWriter
 from ..trainer import Trainer

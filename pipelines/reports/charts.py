@@ -1,6 +1,5 @@
 """The report's pictures, as PNG."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ...core.aggregates import Estimate, bootstrap_interval, interquartile_mean
+from ..png import as_png
 from .curves import Curve
 
 STYLE: dict[Any, Any] = {
@@ -21,9 +21,8 @@ STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "grid.alpha": 0.25,
     "legend.frameon": False,
-    "savefig.dpi": 130,
 }
-WIDTH, POINTS = 10, 100
+WIDTH, DPI, POINTS = 10, 130, 100
 
 
 @matplotlib.rc_context(STYLE)
@@ -43,7 +42,7 @@ def learning_curves(title: str, measure: str, variants: Mapping[str, Sequence[Cu
     by_time.set(xlabel=f"{unit} of training", xlim=(0, None))
     figure.suptitle(title)
     figure.legend(loc="outside lower center", ncols=2)
-    return _png(figure)
+    return as_png(figure, DPI)
 
 
 @matplotlib.rc_context(STYLE)
@@ -58,7 +57,7 @@ def intervals(title: str, measure: str, estimates: Mapping[str, Estimate | None]
     axes.set_yticks(range(len(known)), [label for _, label, _ in known])
     axes.set(xlabel=measure, ylim=(len(known) - 0.4, -0.6))
     figure.suptitle(title)
-    return _png(figure)
+    return as_png(figure, DPI)
 
 
 def _draw(axes: Axes, runs: list[tuple[np.ndarray, np.ndarray]], number: int, label: str | None) -> None:
@@ -72,8 +71,3 @@ def _draw(axes: Axes, runs: list[tuple[np.ndarray, np.ndarray]], number: int, la
         low, high = np.transpose([bootstrap_interval([at_point]) for at_point in values])
         axes.fill_between(grid, low, high, color=color, alpha=0.18, linewidth=0)
     axes.plot(grid, middle, color=color, linestyle=dashes, marker="o", markersize=4, markevery=[-1], label=label)
-
-
-def _png(figure: Figure) -> bytes:
-    figure.savefig(picture := io.BytesIO(), format="png")
-    return picture.getvalue()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.aggregates import Estimate, estimate
 from ...core.errors import UserError
-from ...core.files import staged
+from ...core.files import write_file
 from ..inspection import summarize_run
 from ..runs import Run
 from ..user_inputs import PathLike, check_writable, optional_module
@@ -79,8 +79,7 @@ def report(*runs: PathLike, out: PathLike = "report", module: PathLike | None = 
     rows = [row for name, own in by_environment.items() for row in _compare(document, name, own)]
     pictures = {folder / name: png for name, png in document.pictures.items()}
     for path, contents in (pictures | {page: bytes(document)}).items():
-        with staged(path) as staging:
-            staging.write_bytes(contents)
+        write_file(path, contents)
     return Report(str(page), [str(path) for path in pictures], rows + summary)
 
 

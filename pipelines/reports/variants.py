@@ -1,13 +1,12 @@
 """Runs, grouped into variants: those of one algorithm with the same settings."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..overrides import flatten
+from ..overrides import as_text, flatten
 from ..results import RunSummary
 from .curves import Curve
 
@@ -35,11 +34,6 @@ class ReportedRun:
         beside = {"steps": record.budget.steps, "minutes": record.budget.minutes, "module": record.module}
         settings = {"algorithm": record.algorithm} | flatten(record.config) | beside
         return {key: as_text(value) for key, value in settings.items()}
-
-
-def as_text(value: Any) -> str:
-    """As `--set` takes it."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def differing(runs: Sequence[ReportedRun]) -> list[str]:

@@ -12,7 +12,8 @@ import numpy as np
 from ...agents.base import mean_metrics
 from ...core.schedules import Budget, Position
 from ...environments.sources import Source
-from ..interact import Clock, Outcome, interact
+from ..clock import Clock, Outcome
+from ..interact import interact
 from .host import Site
 from .relay import Order
 

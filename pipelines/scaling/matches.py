@@ -10,7 +10,8 @@ from ...environments.games.catalog import find_game
 from ...environments.games.game import Game, Line
 from ...search.matches import MatchResult, play_match
 from ...search.players import MAX_WIDTH, Entrant
-from ..game_models import GameModel, Pairing
+from ..game_models import GameModel
+from ..pairings import Pairing
 from .host import Site
 from .sent_models import SentModel
 from .workers import Workers

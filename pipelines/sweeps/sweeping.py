@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from ...core.errors import UserError
 from ...core.files import STAGING_PREFIX, read_record, remove, staged, write_record
 from ..algorithms import find_algorithm
 from ..overrides import flatten, merge, read_config_file
+from ..runs import LOCK, as_name, folder_lock
 from ..scaling.workers import Workers
 from ..user_inputs import PathLike, check_writable, existing_paths, given_budget, optional_module, whole_number
 from .choosers import Chooser, Grid, Search
@@ -25,7 +24,6 @@ from .scheduler import Scheduler
 from .spaces import check_choices, check_search
 
 MAX_RUNS, DEFAULT_TRIALS = 10_000, 30
-LOCK = ".lock"
 
 
 def sweep(
@@ -103,7 +101,7 @@ def _as_stored(plan: Plan) -> Plan:
 def _default_folder(plan: Plan) -> Path:
     """The same for the same command, which so goes on."""
     tag = hashlib.sha256(msgspec.json.encode(plan, order="sorted")).hexdigest()[:6]
-    return Path("runs", re.sub(r"[^a-z0-9._]+", "-", f"sweep-{plan.algorithm}-{plan.env}-{tag}".lower()))
+    return Path("runs", as_name("sweep", plan.algorithm, plan.env, tag))
 
 
 @contextmanager
@@ -113,12 +111,7 @@ def _opened(folder: Path, plan: Plan) -> Iterator[SweepRecord]:
     path, ours = folder / RECORD, (LOCK, STAGING_PREFIX)
     if not path.exists() and any(not entry.name.startswith(ours) for entry in folder.glob("*")):
         raise UserError(f"{folder} is neither a sweep nor an empty folder. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / LOCK).acquire(timeout=0)
-    except Timeout:
-        raise UserError(f"Another process is using {folder}. Wait for it, or stop it.") from None
-    with held:
+    with folder_lock(folder):
         record = read_record(path, SweepRecord) if path.exists() else SweepRecord(plan=plan)
         for name in Plan.__struct_fields__:
             if (earlier := getattr(record.plan, name)) != getattr(plan, name):
