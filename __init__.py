@@ -8,21 +8,21 @@ from .core.errors import Interrupted, MiaiError, NotFinite, UserError
 if TYPE_CHECKING:
     from .environments.games.board_game import BoardGame
     from .pipelines.algorithms import register_agent
-    from .pipelines.analyzing import analyze
-    from .pipelines.engines import engine
-    from .pipelines.hosting import serve
-    from .pipelines.inspection import catalog, inspect
-    from .pipelines.interop import export, py_environment
-    from .pipelines.matching import match, perft
+    from .pipelines.commands.analyzing import analyze
+    from .pipelines.commands.engines import engine
+    from .pipelines.commands.hosting import serve
+    from .pipelines.commands.inspection import catalog, inspect
+    from .pipelines.commands.interop import export, py_environment
+    from .pipelines.commands.matching import match, perft
+    from .pipelines.commands.page import play
+    from .pipelines.commands.playing import evaluate, watch
+    from .pipelines.commands.recording import record
+    from .pipelines.commands.training import resume, train
     from .pipelines.models import load
     from .pipelines.monitor import Progress
-    from .pipelines.page import play
-    from .pipelines.playing import evaluate, watch
-    from .pipelines.recording import record
     from .pipelines.reports.reporting import report
     from .pipelines.results import TrainResult
     from .pipelines.sweeps.sweeping import sweep
-    from .pipelines.training import resume, train
     from .serving.model import Model
 
 __all__ = [
@@ -61,25 +61,25 @@ _HOMES = {
     "Model": "serving.model",
     "Progress": "pipelines.monitor",
     "TrainResult": "pipelines.results",
-    "analyze": "pipelines.analyzing",
-    "catalog": "pipelines.inspection",
-    "engine": "pipelines.engines",
-    "evaluate": "pipelines.playing",
-    "export": "pipelines.interop",
-    "inspect": "pipelines.inspection",
+    "analyze": "pipelines.commands.analyzing",
+    "catalog": "pipelines.commands.inspection",
+    "engine": "pipelines.commands.engines",
+    "evaluate": "pipelines.commands.playing",
+    "export": "pipelines.commands.interop",
+    "inspect": "pipelines.commands.inspection",
     "load": "pipelines.models",
-    "match": "pipelines.matching",
-    "perft": "pipelines.matching",
-    "play": "pipelines.page",
-    "py_environment": "pipelines.interop",
-    "record": "pipelines.recording",
+    "match": "pipelines.commands.matching",
+    "perft": "pipelines.commands.matching",
+    "play": "pipelines.commands.page",
+    "py_environment": "pipelines.commands.interop",
+    "record": "pipelines.commands.recording",
     "register_agent": "pipelines.algorithms",
     "report": "pipelines.reports.reporting",
-    "resume": "pipelines.training",
-    "serve": "pipelines.hosting",
+    "resume": "pipelines.commands.training",
+    "serve": "pipelines.commands.hosting",
     "sweep": "pipelines.sweeps.sweeping",
-    "train": "pipelines.training",
-    "watch": "pipelines.playing",
+    "train": "pipelines.commands.training",
+    "watch": "pipelines.commands.playing",
 }
 
 

@@ -67,9 +67,9 @@ def our_race(name, env, seed):
     from miai.environments.sources import find_source
     from miai.networks.torsos import NetworkBuilder
     from miai.pipelines.algorithms import find_algorithm
-    from miai.pipelines.clock import Clock
     from miai.pipelines.config import build_config
-    from miai.pipelines.interact import interact
+    from miai.pipelines.loops.clock import Clock
+    from miai.pipelines.loops.interact import interact
 
     algorithm, source = find_algorithm("ddpg" if name == "td3" else name), find_source(env, workers=0)
     config = build_config(algorithm.agent_type(), algorithm.preset("td3" if name == "td3" else "flat"))

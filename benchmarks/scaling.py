@@ -19,8 +19,9 @@ from miai.environments.games.catalog import find_game
 from miai.environments.sources import find_source
 from miai.networks.tower import build_tower
 from miai.pipelines.algorithms import find_algorithm
-from miai.pipelines.clock import Clock
-from miai.pipelines.environment_trainer import build_agent, build_for_worker
+from miai.pipelines.jobs.environment_trainer import build_agent, build_for_worker
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.self_play import in_threads, self_play
 from miai.pipelines.overrides import merge
 from miai.pipelines.scaling.acting import Recipe
 from miai.pipelines.scaling.actors import Actor, feed
@@ -28,7 +29,6 @@ from miai.pipelines.scaling.host import Site
 from miai.pipelines.scaling.relay import Order
 from miai.pipelines.scaling.self_players import SelfPlayer, in_crew
 from miai.pipelines.scaling.workers import Workers
-from miai.pipelines.self_play import in_threads, self_play
 from miai.search.self_play import SelfPlay
 
 NEVER = 10**12

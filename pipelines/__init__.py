@@ -1,1 +1,1 @@
-"""TFX-style components, their runner, run folders, presets and the training loop."""
+"""TFX-style components, their runner, run folders, presets and models."""

@@ -14,8 +14,8 @@ from .overrides import merge
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
-    from .environment_trainer import EnvironmentTrainer
-    from .job import Job
+    from .jobs.environment_trainer import EnvironmentTrainer
+    from .jobs.job import Job
 
 ACTION_KINDS = ("discrete", "multi-discrete", "box")
 # For an agent that has no preset to inherit.

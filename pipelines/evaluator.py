@@ -9,7 +9,7 @@ from ..core.scores import Score
 from ..serving.cards import write_card
 from ..serving.model import Model
 from .artifacts import Artifacts, Blessing
-from .job import Job
+from .jobs.job import Job
 
 
 def bless(job: Job, artifacts: Artifacts, served: Path | None) -> None:

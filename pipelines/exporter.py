@@ -7,7 +7,7 @@ from ..serving.cards import ModelCard, write_card
 from ..serving.export import export_policy
 from ..serving.probe import ANSWER, QUESTION, ROWS
 from .artifacts import Artifacts, Exported, read_weights
-from .job import Job
+from .jobs.job import Job
 from .runs import Run
 
 

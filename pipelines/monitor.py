@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     from .checkpoints import TrainingState
-    from .clock import Clock, Outcome
+    from .loops.clock import Clock, Outcome
     from .summaries import SummaryWriter
 
 PROGRESS_SECONDS = 0.5

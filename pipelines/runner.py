@@ -12,7 +12,7 @@ from ..serving import versions
 from .artifacts import Artifacts
 from .evaluator import bless
 from .infra_validator import validating
-from .job import Job
+from .jobs.job import Job
 from .monitor import ProgressCallback
 from .progress_bar import ProgressBar
 from .pusher import already_pushed, push

@@ -20,12 +20,12 @@ from ..core.records import numbered, under_prefix, with_prefix
 from ..core.schedules import Budget
 from ..core.seeds import Purpose, seeds_for
 from ..core.user_module import describe_failure
-from .animation import encode_gif
 from .artifacts import Artifacts, Trained, read_weights, write_weights
 from .checkpoints import Checkpoints, Evaluation, TrainingState
-from .clock import Clock, Outcome
+from .loops.clock import Clock, Outcome
 from .monitor import Monitor, ProgressCallback
 from .overrides import flatten
+from .plots.animation import encode_gif
 from .runs import Run, RunRecord
 from .signals import StopRequest
 from .summaries import SummaryWriter

@@ -14,8 +14,8 @@ from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
 from miai.networks.optimizers import OptimizerSettings
 from miai.networks.torsos import NetworkBuilder, NetworkSettings
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
 
 ROOT = Path(__file__).resolve().parents[1]
 TASKS = tasks.__file__

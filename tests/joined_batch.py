@@ -18,8 +18,8 @@ from miai.environments.games.catalog import find_game
 from miai.environments.sources import find_source
 from miai.networks.optimizers import OptimizerSettings
 from miai.networks.tower import TowerSettings, build_tower
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
 from miai.search.self_play import SearchSettings, SelfPlay
 
 DEVICES = find_devices(2)

@@ -10,8 +10,8 @@ from miai.agents.dqn import Dqn
 from miai.agents.reinforce import Reinforce
 from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
 
 
 def with_batch_norm(shape):

@@ -18,7 +18,7 @@ from miai.environments.games.go_examples import play_for_values
 from miai.environments.games.go_planes import SENSIBLE
 from miai.networks.alphago import NOT_SENSIBLE, AlphaGoNetworks
 from miai.pipelines.algorithms import find_algorithm
-from miai.pipelines.alphago.job import AlphaGoJob
+from miai.pipelines.jobs.alphago.job import AlphaGoJob
 from miai.pipelines.models import weights_of
 from miai.pipelines.overrides import flatten, merge
 from miai.search.analysis import analyze_lines

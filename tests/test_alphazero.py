@@ -22,8 +22,8 @@ from miai.networks.tower import TowerSettings, build_tower
 from miai.pipelines.algorithms import find_algorithm
 from miai.pipelines.checkpoints import Checkpoints
 from miai.pipelines.config import convert_config
-from miai.pipelines.game_config import GameConfig
-from miai.pipelines.game_trainer import GameTrainer
+from miai.pipelines.jobs.game_config import GameConfig
+from miai.pipelines.jobs.game_trainer import GameTrainer
 from miai.pipelines.models import weights_of
 from miai.pipelines.overrides import flatten, merge
 from miai.search.matches import MatchResult
@@ -236,7 +236,7 @@ def test_the_gate_keeps_the_best_network_at_play_until_one_wins_over_55_percent(
         def _film(self, *_):
             pass
 
-    monkeypatch.setattr("miai.pipelines.game_job.GameTrainer", Scripted)
+    monkeypatch.setattr("miai.pipelines.jobs.game_job.GameTrainer", Scripted)
     result = quick_train(algorithm="alphago-zero", steps=2_800)
     (_, start), (kept, refused), (promoted, better), (still, worse) = seen
     assert np.array_equal(kept, start) and not np.array_equal(kept, refused)

@@ -26,9 +26,9 @@ from miai.core.schedules import Budget, Position
 from miai.environments.mdp_reading import read_mdp
 from miai.environments.sources import find_source
 from miai.environments.spaces import describe_observations, stack_observations, unstack_observations
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
-from miai.pipelines.on_model import interact_on_model
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
+from miai.pipelines.loops.on_model import interact_on_model
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
 

@@ -11,8 +11,8 @@ import miai
 from miai.agents.ppo import Ppo
 from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
 

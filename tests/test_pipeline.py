@@ -86,7 +86,7 @@ def test_a_seed_gives_one_result(algorithm):
 
 def test_the_best_checkpoint_is_exported_and_the_latest_among_equals(monkeypatch):
     from miai.core.scores import Score
-    from miai.pipelines import environment_trainer
+    from miai.pipelines.jobs import environment_trainer
 
     scripted, seen = iter([1.0, 5.0, 5.0, 2.0]), []
 

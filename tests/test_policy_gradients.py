@@ -19,8 +19,8 @@ from miai.agents.trpo import Trpo, TrustRegion
 from miai.core.records import take
 from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
-from miai.pipelines.clock import Clock
-from miai.pipelines.interact import interact
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.interact import interact
 
 slow = pytest.mark.slow
 TINY = {

@@ -20,7 +20,7 @@ from miai.agents.ring import Ring
 from miai.core import files
 from miai.core.scratch import scratch_folder
 from miai.pipelines.checkpoints import Checkpoints, TrainingState
-from miai.pipelines.environment_trainer import EnvironmentTrainer
+from miai.pipelines.jobs.environment_trainer import EnvironmentTrainer
 from miai.pipelines.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
@@ -61,7 +61,7 @@ def test_a_resumed_trainer_is_the_one_that_was_stopped(monkeypatch, algorithm, a
             snapshots.append(copy.deepcopy(snapshot(self)))
             return checkpoints
 
-    monkeypatch.setattr("miai.pipelines.environment_job.EnvironmentTrainer", Spy)
+    monkeypatch.setattr("miai.pipelines.jobs.environment_trainer.EnvironmentTrainer", Spy)
     result = quick_train(algorithm, settings={"agent": agent}, steps=1000)
     stopped = snapshots[-1]
     snapshots.clear()

@@ -12,7 +12,7 @@ from miai.environments.demonstrations.files import load_demonstrations
 from miai.environments.games.sgf_position import read_sgf
 from miai.environments.maze import Maze
 from miai.environments.sources import find_source
-from miai.pipelines.analyzing import _read
+from miai.pipelines.commands.analyzing import _read
 from miai.pipelines.overrides import read_config_file
 from miai.serving.server.choices import Choices
 

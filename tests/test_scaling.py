@@ -23,7 +23,7 @@ from miai.core.schedules import Budget, Position
 from miai.core.threads import Halt
 from miai.core.user_module import load_module
 from miai.environments.games.go_rollouts import FEATURES, RolloutPolicy
-from miai.pipelines.clock import Clock
+from miai.pipelines.loops.clock import Clock
 from miai.pipelines.reports.curves import read_curves
 from miai.pipelines.scaling import crew, host, leaves, relay, workers
 from miai.pipelines.scaling.crew import Crew

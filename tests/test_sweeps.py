@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import miai
 from miai.core.errors import WorkerDied
 from miai.pipelines.config import convert_config
-from miai.pipelines.game_config import GameConfig
+from miai.pipelines.jobs.game_config import GameConfig
 from miai.pipelines.overrides import flatten, merge
 from miai.pipelines.scaling import cluster
 from miai.pipelines.sweeps.records import as_toml

@@ -10,8 +10,8 @@ from miai import UserError
 from miai.agents.trpo import Trpo
 from miai.core.schedules import Budget, Position
 from miai.environments.sources import find_source
-from miai.pipelines.clock import Clock
-from miai.pipelines.vines import grow_vines
+from miai.pipelines.loops.clock import Clock
+from miai.pipelines.loops.vines import grow_vines
 
 VINE = {"sampling": "vine", "vine_every": 1, "vine_actions": 8}
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ...core.aggregates import Estimate, bootstrap_interval, interquartile_mean
-from ..png import as_png
+from ..plots.png import as_png
 from .curves import Curve
 
 STYLE: dict[Any, Any] = {

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.aggregates import Estimate, estimate
 from ...core.errors import UserError
 from ...core.files import write_file
-from ..inspection import summarize_run
+from ..commands.inspection import summarize_run
 from ..runs import Run
 from ..user_inputs import PathLike, check_writable, optional_module
 from . import charts

@@ -12,8 +12,8 @@ import numpy as np
 from ...agents.base import mean_metrics
 from ...core.schedules import Budget, Position
 from ...environments.sources import Source
-from ..clock import Clock, Outcome
-from ..interact import interact
+from ..loops.clock import Clock, Outcome
+from ..loops.interact import interact
 from .host import Site
 from .relay import Order
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...agents.base import Agent, mean_metrics
 from ...agents.uniform_replay import UniformReplay
-from ..clock import STALENESS, Clock, Outcome
+from ..loops.clock import STALENESS, Clock, Outcome
 from .acting import Acting, Recipe, Stint, idle_outcome
 from .crew import Crew
 from .host import Site

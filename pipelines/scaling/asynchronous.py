@@ -11,7 +11,7 @@ import numpy as np
 
 from ...agents.a3c import A3c
 from ...core.scratch import scratch_folder
-from ..clock import STALENESS, Clock, Outcome
+from ..loops.clock import STALENESS, Clock, Outcome
 from .acting import Acting, Recipe, Stint, idle_outcome
 from .host import Site
 from .relay import ENDLESS, Order, Relay

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...core.schedules import Position
 from ...core.threads import Halt
-from ..clock import Clock
+from ..loops.clock import Clock
 from .crew import Crew
 
 # One order waits behind the one in hand, so that a worker does not idle while the learner is busy.

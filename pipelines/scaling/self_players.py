@@ -15,9 +15,9 @@ from ...environments.games.catalog import find_game
 from ...networks.torsos import UserNetwork
 from ...networks.tower import build_tower
 from ...search.self_play import SelfPlay
-from ..clock import Clock
-from ..game_config import GameConfig
-from ..self_play import Players, Share, play_share
+from ..jobs.game_config import GameConfig
+from ..loops.clock import Clock
+from ..loops.self_play import Players, Share, play_share
 from .crew import Crew
 from .host import Site
 from .relay import Order, Relay

@@ -60,7 +60,7 @@ class RunWorker:
         self._thread.shutdown()
 
     def _train(self, run: Path, settings: dict[str, Any], seed: int) -> float | None:
-        from ..training import resume, train
+        from ..commands.training import resume, train
 
         gc.collect()  # The last run's replay may be large.
         plan = self._plan

@@ -1,0 +1,1 @@
+"""What the functions of `miai` do, a file for one or two."""
