@@ -4,7 +4,7 @@ import logging
 
 import typer
 
-from ..core.quick_imports import collect_seldom
+from ..core.quick_imports import collect_seldom, skip_last_collection
 from . import experiments, games, models, training
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ class _Formatter(logging.Formatter):
 
 def main() -> None:
     collect_seldom()
+    skip_last_collection(True)
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logger = logging.getLogger("miai")

@@ -38,12 +38,15 @@ def quick_imports() -> Iterator[None]:
 
 
 def collect_seldom() -> None:
-    """For a process that is miai's alone. The libraries' objects last as long as it does.
-
-    Searching them for garbage, at Python's usual threshold and again at exit, would add a second to every command.
-    """
+    """For a process that is miai's alone. Most of its objects are the libraries', and last as long as it does."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+
+
+def skip_last_collection(skip: bool) -> None:
+    """It takes half a second at exit. Only the user's code needs it, to flush the files that it has left open."""
+    atexit.unregister(gc.freeze)
+    if skip:
+        atexit.register(gc.freeze)
 
 
 def _withdraw() -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from .errors import UserError
+from .quick_imports import skip_last_collection
 from .quiet import import_quietly, import_tf_agents, set_framework_defaults
 
 log = logging.getLogger("miai")
@@ -45,6 +46,7 @@ def load_module(name: str | Path) -> ModuleType:
     is_file = path.suffix.lower() == ".py"
     if is_file and not path.is_file():
         raise UserError(f"The module file {path} does not exist.")
+    skip_last_collection(False)
     # The module may be the first to import Keras.
     set_framework_defaults()
     try:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import gymnasium
 import keras
@@ -27,6 +28,14 @@ assert signal.resample is scipy.signal.resample
 @pytest.mark.slow
 def test_what_keras_imports_late_still_works():
     subprocess.run([sys.executable, "-c", AFTER_THE_IMPORT], check=True)
+
+
+def test_a_file_that_the_users_module_leaves_open_is_flushed():
+    Path("notes.py").write_text(
+        "class Notes:\n    file = open('notes', 'wb', buffering=4096)\n    file.write(b'kept')\n"
+    )
+    subprocess.run([sys.executable, "-m", "miai", "list", "--module", "notes.py"], check=True, capture_output=True)
+    assert Path("notes").read_text() == "kept"
 
 
 def test_a_compiled_graph_is_shared_just_where_it_computes_the_same(monkeypatch):
