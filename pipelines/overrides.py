@@ -56,6 +56,9 @@ def parse_pins(pins: Iterable[str]) -> dict[str, int]:
 
 def parse_value(text: str) -> Any:
     """A TOML value, a number as Python writes it, a list without its brackets, or else the text itself."""
+    # That is how Python hands over a command line's bytes that it cannot decode.
+    if re.search("[\ud800-\udfff]", text):
+        raise UserError(f"The value {text[:80]!r} is not UTF-8 text.")
     if text.lower() in WORDS:
         return WORDS[text.lower()]
     for spelling in (text, f"[{text}]"):

@@ -18,7 +18,7 @@ from clients import Clients
 from conformance_models import SHIPPED, TWO_VERSIONS, write_models
 from fuzzing import as_bytes, fuzz, mutate, mutate_bytes, mutate_tree
 from games import game_named, oracle_of
-from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 import miai
 from miai.search.players import Searcher
@@ -107,7 +107,7 @@ def test_grpc_bodies(server):
         elif way == 2:
             fields = MessageToDict(request) | {"outputFilter": rng.choice(([], ["action"], ["half", "half"]))}
             # What no message can hold is left to the mutation of bytes.
-            with suppress(ParseError, TypeError, ValueError, SystemError):
+            with suppress(Exception):
                 request = ParseDict(mutate_tree(rng, json.loads(json.dumps(fields, sort_keys=True))), type(request)())
         data = request.SerializeToString(deterministic=True)
         methods = ["PredictionService/Predict"] * 8 + [

@@ -68,6 +68,7 @@ def test_values_are_read_as_people_type_them():
         ("network.hidden=[64,0]", "network.hidden cannot be"),
         ("agent=5", "Unknown setting 'agent'"),
         ("agent.discount", "KEY=VALUE"),
+        pytest.param("agent.discount=\udcff", "not UTF-8", id="bytes"),
         ("Agent.Discount=0.9", "Did you mean agent.discount"),
         pytest.param("agent.discount=" + "9" * 5000, "agent.discount cannot be", id="digits"),
         pytest.param("env." * 3000 + "a=1", "nested 32 deep", id="depth"),
