@@ -363,5 +363,6 @@ def test_an_index_out_of_bounds_is_noticed():
 def test_all_of_these_with_bounds_checks(tmp_path):
     """Numba's cache does not tell checked kernels from others. Unoptimised, they compile sooner."""
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path / "kernels"), "NUMBA_OPT": "0"}
-    command = [sys.executable, "-m", "pytest", "-s", "--disable-warnings", "-p", "no:cacheprovider", __file__]
-    assert subprocess.run(command, env=os.environ | settings | {"MIAI_FUZZ": str(2 * SCALE)}).returncode == 0
+    command = [sys.executable, "-P", "-m", "pytest", "-s", "--disable-warnings", "-p", "no:cacheprovider", __file__]
+    settings["MIAI_FUZZ"] = str(2 * SCALE)
+    assert subprocess.run(command, cwd=Path(__file__).parents[1], env=os.environ | settings).returncode == 0
