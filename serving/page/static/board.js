@@ -22,7 +22,7 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
     draw(svg, "rect", { x: at(cell).x - CELL / 2, y: at(cell).y - CELL / 2, width: CELL, height: CELL, ...attributes });
   const segment = (from, to, attributes) =>
     draw(svg, "line", { x1: at(from).x, y1: at(from).y, x2: at(to).x, y2: at(to).y, ...attributes });
-  const hasText = (cell) => view.pieces.some((piece) => piece.text && same(piece.cell, cell));
+  const hasCount = (cell) => view.family === "board" && view.pieces.some((piece) => piece.text && same(piece.cell, cell));
 
   svg.replaceChildren();
   svg.setAttribute("class", view.family);
@@ -57,10 +57,10 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
       if (text) draw(svg, "text", { x, y, class: "count", fill: view.colors[1 - side] }, text);
     }
   }
-  if (view.last?.target && !view.last.origin) disc(view.last.target, hasText(view.last.target) ? 34 : 22, { class: "last" });
+  if (view.last?.target && !view.last.origin) disc(view.last.target, hasCount(view.last.target) ? 34 : 22, { class: "last" });
 
   for (const cell of hints) {
-    if (view.family === "board" && hasText(cell)) disc(cell, 46, { class: "ring" });
+    if (hasCount(cell)) disc(cell, 46, { class: "ring" });
     else disc(cell, view.family === "go" ? 7 : 14, { class: "hint" });
   }
   for (const { origin, target, weight } of marks) {
@@ -68,8 +68,12 @@ export function drawBoard(svg, view, { flipped, picked, hints, active, marks, on
   }
   // The first marks matter most, so they are drawn on top.
   for (const { origin, target, weight, text } of marks.toReversed()) {
-    disc(target, origin ? 32 : 40, { class: "mark", "fill-opacity": 0.6 + 0.4 * weight });
-    draw(svg, "text", { ...at(target), class: "mark-text" }, text);
+    const { x, y } = at(target);
+    // A mark goes below a piece's count, and not over it.
+    const below = hasCount(target) ? 36 : 0;
+    if (below) draw(svg, "rect", { x: x - 38, y: y + below - 16, width: 76, height: 32, rx: 16, class: "mark" });
+    else disc(target, origin ? 32 : 40, { class: "mark", "fill-opacity": 0.6 + 0.4 * weight });
+    draw(svg, "text", { x, y: y + below, class: "mark-text" }, text);
   }
   for (const cell of cells) {
     const live = active.some((each) => same(each, cell));
