@@ -7,6 +7,8 @@ import logging
 import re
 import sys
 import traceback
+import warnings
+from contextlib import nullcontext
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -85,9 +87,14 @@ def _run_file(path: Path) -> ModuleType:
         import_quietly(framework)
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
+    again = name in sys.modules
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        loader.exec_module(module)
+        with warnings.catch_warnings() if again else nullcontext():
+            if again:
+                # Each call of the Python API runs the file anew, and so registers its environments anew.
+                warnings.filterwarnings("ignore", ".*Overriding environment")
+            loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
