@@ -1,4 +1,4 @@
-"""Q-learning beside value iteration and a plain NumPy loop, the paths along the cliff, and TD-Gammon's strength."""
+"""Q-learning beside value iteration and a plain NumPy loop, the cliff's paths, bandits, and TD-Gammon's strength."""
 
 import argparse
 import statistics
@@ -63,6 +63,18 @@ def cliff(folder, options):
             print(f"{algorithm} seed {seed}: {len(path) - 1} steps, {above} rows above the cliff's middle", flush=True)
 
 
+def bandits(folder, options):
+    """Each seed has ten arms of its own."""
+    for rule in ("ucb", "greedy"):
+        for seed in options.seeds:
+            result = train_in(
+                folder, "bandit", "Bandit-v0", seed, settings={"env.testbed": seed, "agent.exploration": rule}
+            )
+            means = gymnasium.make("Bandit-v0", testbed=seed).unwrapped.means
+            chosen = means[miai.load(result.model).act(0)]
+            print(f"{rule} seed {seed}: its arm pays {means.max() - chosen:.2f} less than the best", flush=True)
+
+
 def gammon(folder, options):
     for seed in options.seeds:
         started = time.process_time()
@@ -75,7 +87,7 @@ def gammon(folder, options):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (tables, cliff, gammon)}
+    cases = {case.__name__: case for case in (tables, cliff, bandits, gammon)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--seeds", type=int, nargs="+", default=[104, 105, 106])
