@@ -1,8 +1,10 @@
 """Writes any network as a SavedModel that is ready for TF Serving."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
+from unittest import mock
 
 from ..core.quiet import import_quietly
 from .operations import drop_recent_operations
@@ -23,11 +25,15 @@ def save_model(
     other_variables: Sequence[Any] = (),
 ) -> None:
     """`example` holds a row to warm up with, for those inputs where zeros, or true, will not do."""
+    from tensorflow.python.eager import def_function
+
     root = tf.Module()
     root.weights = [weight.value for weight in network.weights]
     root.state = [variable.value for variable in (*network.variables, *other_variables)]
     traced = {name: _trace(*traceable) for name, traceable in signatures.items()}
-    finish_saving(lambda: tf.saved_model.save(root, str(folder), traced), folder, example)
+    # TensorFlow wraps each signature with AutoGraph, whose files stay in the system's temporary folder.
+    with mock.patch.object(def_function, "function", partial(tf.function, autograph=False)):
+        finish_saving(lambda: tf.saved_model.save(root, str(folder), traced), folder, example)
 
 
 def finish_saving(save: Callable[[], None], folder: Path, example: Mapping[str, Any]) -> None:
