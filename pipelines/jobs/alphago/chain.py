@@ -22,7 +22,7 @@ from ...example_gen import copy_from_sibling, fingerprint_of, read_examples
 from ...monitor import Progress, ProgressCallback
 from ...runs import Run
 from ...trainer import check_shapes
-from .games import play_games, played_so_far, read_games
+from .games import drop_damaged_rounds, play_games, played_so_far, read_games
 from .stages import ReinforceStage, RolloutStage, Setting, Stage, SupervisedStage, ValueStage
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ class Chain:
         self._stage(name, inputs, work)
 
     def _play(self, setting: Setting, folder: Run, callbacks: Sequence[ProgressCallback]) -> tuple[Position, int, str]:
+        drop_damaged_rounds(folder)
         self.resumed_from += played_so_far(folder).steps
         play_games(setting, [self._weights("supervised"), self._weights("reinforce")], folder, callbacks)
         position = played_so_far(folder)

@@ -1,5 +1,6 @@
 """The stage that plays the value network's games. Each round is a file, so it resumes after the last whole one."""
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from ....agents.against_pool import Sampler
-from ....core.files import numbered_folders, read_arrays, staged, write_arrays
+from ....core.errors import DamagedFile
+from ....core.files import numbered_folders, read_arrays, remove, staged, write_arrays
 from ....core.records import Arrays
 from ....core.schedules import Position
 from ....core.seeds import Purpose, seeds_for
@@ -23,11 +25,28 @@ from ...signals import StopRequest
 from ...summaries import SummaryWriter
 from .stages import Setting
 
+log = logging.getLogger("miai")
+
 GAMES = "games.zst"
 
 
 def _rounds(run: Run) -> list[Artifact[Reached]]:
     return [Artifact(folder, Reached) for folder in numbered_folders(run.path / "rounds")]
+
+
+def drop_damaged_rounds(run: Run) -> None:
+    """With those after them, as a round's position counts all before it."""
+    rounds = _rounds(run)
+    for index, each in enumerate(rounds):
+        try:
+            read_arrays(each.folder / GAMES)
+            if str(each.read().position.steps) != each.folder.name:
+                raise DamagedFile(f"{each.folder} is damaged: its manifest is for another step.")
+        except (DamagedFile, FileNotFoundError) as error:
+            for later in reversed(rounds[index:]):
+                remove(later.folder)
+            log.warning("%s Going on from the round that ends at step %d.", error, played_so_far(run).steps)
+            return
 
 
 def played_so_far(run: Run) -> Position:
