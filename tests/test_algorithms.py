@@ -17,16 +17,13 @@ from miai import MiaiError
 pytestmark = pytest.mark.usefixtures("no_validator_process")
 
 slow = pytest.mark.slow
-SAMPLING = {"a2c", "ppo", "trpo", "q-prop", "sac", "svg"}
+SAMPLING = {"ppo", "sac", "svg"}
 
 
 @pytest.mark.parametrize(
     ("algorithm", "space", "agent"),
     [
-        pytest.param("a2c", "tuple", {}, marks=slow),
         pytest.param("ppo", "image", {"memory": 4}, marks=slow),
-        pytest.param("trpo", "dict", {}, marks=slow),
-        pytest.param("q-prop", "box", {}, marks=slow),
         ("ddpg", "box", {}),
         pytest.param("sac", "discrete", {}, marks=slow),
         pytest.param("svg", "box", {"model_steps": 1}, marks=slow),

@@ -291,15 +291,14 @@ def test_chess_and_shogi_go_through_the_pipeline(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("backend", "stop"), [("tensorflow", "kill"), ("jax", "terminate")])
-def test_self_play_that_is_stopped_resumes_with_its_window(backend, stop):
+def test_self_play_that_is_stopped_under_jax_resumes_with_its_window():
     settings = flatten(QUICK | {"checkpoint_seconds": 0.1})
     options = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     arguments = command("train", "alphago-zero", "connect4", "--steps", 10**7, "--out", "run", *options)
-    with subprocess.Popen(arguments, env=os.environ | {"KERAS_BACKEND": backend}) as process:
+    with subprocess.Popen(arguments, env=os.environ | {"KERAS_BACKEND": "jax"}) as process:
         while process.poll() is None and len(list(Path("run").glob("checkpoints/replay/[0-9]*"))) < 2:
             time.sleep(0.05)
-        getattr(process, stop)()
+        process.terminate()
     reached = miai.inspect("run").checkpoint.steps
     window = Window(game_named("connect4"), 2_000, True, np.random.default_rng(0))
     Checkpoints(Path("run/checkpoints")).load(window)

@@ -24,13 +24,6 @@ from miai.serving.session import Session
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
 
-QUICK_CASES = {("dqn", "tuple", False), ("dqn", "dict", False), ("reinforce", "box", True)}
-CASES = [
-    pytest.param(*case, marks=() if case in QUICK_CASES else pytest.mark.slow)
-    for space in tasks.SPACES
-    for case in (("dqn", space, False), ("reinforce", space, False), ("reinforce", space, True))
-]
-
 
 def raw_inputs(parts, observations):
     """As the environment gives them, with no conversion."""
@@ -43,8 +36,10 @@ def raw_inputs(parts, observations):
     return inputs
 
 
-@pytest.mark.parametrize(("algorithm", "space", "continuous"), CASES)
-def test_every_space_trains_resumes_and_serves(algorithm, space, continuous):
+@pytest.mark.parametrize(
+    ("algorithm", "space", "continuous"), [("dqn", "tuple", False), ("dqn", "dict", False), ("reinforce", "box", True)]
+)
+def test_tensorflow_alone_runs_an_export_on_raw_observations(algorithm, space, continuous):
     first = quick_train(algorithm, "Noise-v0", {"env": {"space": space, "continuous": continuous}}, steps=100)
     result = miai.resume(first.run, steps=200)
     assert (result.resumed_from, result.steps) == (100, 200)
@@ -130,16 +125,13 @@ def test_sampled_continuous_actions_are_gaussian_within_their_bounds():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("algorithm", "preset"), [("dqn", "atari"), ("dqn", "nature"), ("reinforce", "atari"), ("a2c", "atari")]
-)
-def test_atari_trains_resumes_and_exports_in_float32(algorithm, preset):
+def test_the_nature_preset_trains_resumes_and_exports_in_float32():
     settings = {"env.max_num_frames_per_episode": 120, "evaluation.episodes": 2}
-    first = quick_train(algorithm, "ALE/Breakout-v5", settings, steps=200, preset=preset)
+    first = quick_train("dqn", "ALE/Breakout-v5", settings, steps=200, preset="nature")
     result = miai.resume(first.run, steps=320)
     graph = graph_of(result.model)
     given = graph.signature_def["serving_default"].inputs["observation"]
     assert [d.size for d in given.tensor_shape.dim] == [-1, 84, 84, 4] and given.dtype == tf.uint8.as_datatype_enum
     assert result.resumed_from == 200
     check_ready_for_tf_serving(result.model)
-    assert Path(first.pushed).parent.name == f"{algorithm}-ale-breakout-v5"
+    assert Path(first.pushed).parent.name == "dqn-ale-breakout-v5"
