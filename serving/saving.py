@@ -1,5 +1,7 @@
 """Writes any network as a SavedModel that is ready for TF Serving."""
 
+import errno
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -49,7 +51,10 @@ def finish_saving(save: Callable[[], None], folder: Path, example: Mapping[str, 
         # It is optional, and describes the graph as it was.
         (folder / "fingerprint.pb").unlink(missing_ok=True)
         write_warm_up(folder, read_signatures(saved.meta_graphs[0].signature_def), example)
-    except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
+    except tf.errors.OpError as error:
+        # TensorFlow buries a full disk among the names of operations and temporary files.
+        if (full := os.strerror(errno.ENOSPC)) in error.message:
+            raise OSError(errno.ENOSPC, full) from error
         raise OSError(error.message) from error
 
 

@@ -14,12 +14,13 @@ from readiness import check_ready_for_tf_serving, graph_of
 import miai
 from miai.agents.dqn import Dqn
 from miai.agents.reinforce import Reinforce
-from miai.core.files import write_arrays
+from miai.core.files import staged, write_arrays
 from miai.core.records import with_prefix
 from miai.environments.sources import find_source
 from miai.environments.spaces import stack_observations
 from miai.serving import probe
 from miai.serving.export import export_policy
+from miai.serving.saving import finish_saving
 from miai.serving.session import Session
 
 pytestmark = pytest.mark.usefixtures("no_validator_process")
@@ -66,6 +67,14 @@ def test_the_masked_signature_is_used_where_the_environment_gives_masks():
         assert model.act(np.zeros(1), np.arange(3) == allowed) == allowed
     with pytest.raises(miai.UserError, match=r"rows of shape \(1,\)"):
         model.predict(np.zeros((2, 5)))
+
+
+def test_a_full_disk_is_told_in_the_systems_words_and_not_tensorflows():
+    def save():
+        raise tf.errors.ResourceExhaustedError(None, None, "{{node SaveV2}} a.tmp; No space left on device [Op:SaveV2]")
+
+    with pytest.raises(OSError, match=r"^\[Errno 28\] No space left on device: 'model'$"), staged(Path("model")) as to:
+        finish_saving(save, to, {})
 
 
 def export_with_probe(agent, env="CartPole-v1"):
