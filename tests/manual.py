@@ -79,6 +79,8 @@ def settings_of(algorithm, preset=None):
 def _train(real, algorithm, env, *, settings=None, module=None, **options):
     optional_module(module)
     small = {key: SMALL[key] for key in SMALL.keys() & settings_of(algorithm).keys()}
+    if "agent.starts" in small:
+        del small["num_envs"]
     options |= {"steps": STEPS.get(algorithm, 256), "minutes": None}
     options |= {key: min(options[key], most) for key, most in (("seeds", 1), ("trials", 2)) if options.get(key)}
     options |= {"grid": {key: values[:2] for key, values in options["grid"].items()}} if options.get("grid") else {}
