@@ -70,6 +70,10 @@ def command_lines(block):
     return [command for line in lines if (command := re.sub(r"(^|\s+)#.*", "", line))]
 
 
+def _can_run(line):
+    return not NOT_RUN.search(line) and all(map(shutil.which, re.findall(r"/usr/games/\w+", line)))
+
+
 def settings_of(algorithm, preset=None):
     chosen = find_algorithm(algorithm)
     defaults = chosen.preset(preset or next(iter(chosen.presets)))
@@ -122,7 +126,7 @@ class Reader:
                 exec(compile(self._on_our_ports(block), str(page), "exec"), self._names)
                 yield block, ""
             else:
-                yield from ((line, self._run(line)) for line in command_lines(block) if not NOT_RUN.search(line))
+                yield from ((line, self._run(line)) for line in command_lines(block) if _can_run(line))
 
     def _on_our_ports(self, text):
         return re.sub(r"(?<=localhost:)\d+", lambda port: self._ports[port[0]], text)

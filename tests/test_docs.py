@@ -24,7 +24,8 @@ from miai.pipelines.overrides import merge, parse_assignments
 
 COMMANDS = typer.main.get_command(app).commands
 # `python tests/manual.py PAGE` runs the others.
-FOLLOWED = ["README", "commands", "your-own-code", "pipeline", "serving", "playing"]
+FOLLOWED = ["README", "commands", "your-own-code", "pipeline", "serving", "playing", "alphago", "demonstrations"]
+FOLLOWED += ["classical", "control", "continuous-control"]
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +134,7 @@ def test_a_page_runs_from_top_to_bottom(name, no_validator_process):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
 def test_the_walkthroughs_end_in_a_served_answer_a_match_and_a_film(no_validator_process):
     printed = follow("walkthroughs")
     (request,) = [line for line in printed if ":predict" in line]
