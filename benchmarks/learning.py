@@ -22,6 +22,7 @@ CASES = {
     "lunarlander": (["dqn", "LunarLander-v3"], 3),
     "pong": (["dqn", PONG, "--minutes", "5"], 3),
     "pong-nature-cnn": (["dqn", PONG, "--minutes", "20", "--set", "network.cnn=nature"], 1),
+    "ppo-pong": (["ppo", PONG, "--minutes", "20"], 1),
     "boxing": (["dqn", "BoxingNoFrameskip-v4", "--minutes", "20"], 1),
     "breakout": (["dqn", "BreakoutNoFrameskip-v4", "--minutes", "20"], 1),
     "freeway": (["dqn", "FreewayNoFrameskip-v4", "--minutes", "20"], 1),
