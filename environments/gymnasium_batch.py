@@ -26,12 +26,7 @@ class GymnasiumBatch(EnvironmentBatch):
         self._environments = [make() for _ in range(size)]
         self._bounds = task.actions.bounds() if isinstance(task.actions, BoxActions) else None
         self._actions: Sequence[Any] = ()
-        # The least and the greatest values of each Discrete or MultiDiscrete part.
-        self._ranges = {
-            part.name: (low := np.reshape(part.starts, part.shape), low + np.reshape(part.sizes, part.shape) - 1)
-            for part in task.parts
-            if part.sizes
-        }
+        self._ranges = {part.name: part.discrete_bounds() for part in task.parts if part.sizes}
         self._no_lives = np.zeros(size, bool)
 
     def reset(self, seeds: Sequence[int]) -> Arrays:

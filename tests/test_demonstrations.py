@@ -259,6 +259,8 @@ def test_a_minari_data_set_loads(monkeypatch, env_id, options):
     loaded = load("sets/own/test-v0", source=source)
     assert loaded["action"].tolist() == actions and loaded["last"].sum() == 2
     assert loaded["terminated"].sum() == (0 if source.task.masked else 2)
+    summary = miai.inspect("sets/own/test-v0")
+    assert (summary.episodes, summary.steps) == (2, len(actions))
     for name, values in stack_observations(source.task.parts, seen).items():
         assert np.array_equal(loaded[name], values)
     if source.task.masked:

@@ -1,5 +1,8 @@
 """`miai.register_agent`."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import QUICK, ROOT
@@ -11,6 +14,17 @@ from miai.agents.ppo import Ppo
 from miai.pipelines import algorithms
 
 EXAMPLE = ROOT / "examples" / "cross_entropy.py"
+NOTING_DQN = """
+import os, pathlib, miai
+from miai.agents.dqn import Dqn
+
+class Noting(Dqn):
+    def explore(self, observation, position):
+        pathlib.Path("explorer").write_text(str(os.getpid()))
+        return super().explore(observation, position)
+
+miai.register_agent("noting", Noting)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +47,14 @@ def test_an_agent_from_scratch_learns_resumes_and_is_pushed(no_validator_process
     assert np.isfinite(miai.evaluate(result.pushed, episodes=2).mean)
     with pytest.raises(miai.UserError, match="registers it with --module"):
         miai.train("cross-entropy", "Masked-v0")
+
+
+@pytest.mark.slow
+def test_workers_explore_as_the_users_agent_does(no_validator_process):
+    Path("noting.py").write_text(NOTING_DQN)
+    settings = QUICK | {"agent.learning_starts": 64}
+    result = miai.train("noting", "CartPole-v1", steps=400, workers=1, settings=settings, module="noting.py")
+    assert result.pushed and int(Path("explorer").read_text()) != os.getpid()
 
 
 def test_a_subclass_inherits_from_the_nearest_algorithm():

@@ -76,7 +76,10 @@ class Game(ABC):
 
     def check_searchable(self) -> None:
         if self.has_dice:
-            raise UserError(f"{self.name} has dice, and is not searched. Use its models in match, evaluate and watch.")
+            raise UserError(
+                f"{self.name} has dice, and is not searched. "
+                "Its models play in match, evaluate and watch, without --simulations."
+            )
 
     def pieces(self, state: np.ndarray) -> list[list[str]]:
         """Each cell's letters, where pieces differ: capitals for the first player."""
