@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.records import MASK, Arrays, BoxActions, DiscreteActions, Task, concatenate, take
+from ..core.records import MASK, STATE, Arrays, BoxActions, DiscreteActions, Task, concatenate, take
 from ..environments.spaces import input_name
-from ..environments.time_steps import FIRST, STEP_TYPE
+from ..environments.time_steps import STEP_TYPE
 from .cards import CARD
 from .signatures import Runner
 
@@ -22,7 +22,7 @@ def is_tf_agents_policy(path: Path) -> bool:
 
 
 class SavedPolicy:
-    """It keeps a recurrent policy's state, so each row must stay the same environment's from call to call."""
+    """Its STATE has one record a row, with a field for each part of a recurrent policy's state."""
 
     def __init__(self, runner: Runner, task: Task) -> None:
         if SIGNATURE not in runner.signatures:
@@ -47,21 +47,19 @@ class SavedPolicy:
             raise UserError(f"The spaces differ. The policy has: {takes} -> {gives}. The environment has: {task}.")
         # PolicySaver may have fixed the size of a batch.
         self._rows = (next(iter(inputs.values())).shape or (-1,))[0]
-        self._state: Arrays = {}
+        self._state_type = np.dtype([(n, inputs[n].dtype, (inputs[n].shape or ())[1:]) for n in self._states])
 
     def predict(self, batch: Arrays) -> Arrays:
-        first = batch[STEP_TYPE] == FIRST
+        count = len(batch[STEP_TYPE])
+        state = batch[STATE].copy() if STATE in batch else np.zeros(count, self._state_type)
         given = {name: batch[source] for name, source in self._sources.items()}
-        for name in self._states:
-            spec = self._signature.inputs[name]
-            blank = np.zeros((len(first), *(spec.shape or ())[1:]), spec.dtype)
-            given[name] = blank if first.all() else np.where(first, blank.T, self._state[name].T).T
-        outputs = self._run(given, len(first))
-        self._state = {name: outputs[result] for name, result in self._states.items()}
-        action = np.concatenate([outputs[name].reshape(len(first), -1) for name in self._parts], axis=1)
+        outputs = self._run(given | {name: state[name] for name in self._states}, count)
+        for name, result in self._states.items():
+            state[name] = outputs[result]
+        action = np.concatenate([outputs[name].reshape(count, -1) for name in self._parts], axis=1)
         if isinstance(self._actions, DiscreteActions) and action.max() >= self._actions.start + self._actions.count:
             raise UserError(f"The spaces differ: the policy chose {action.max()}, which the environment does not take.")
-        return {"action": action.reshape(-1, *self._shape)}
+        return {"action": action.reshape(-1, *self._shape)} | ({STATE: state} if self._states else {})
 
     def _run(self, given: Arrays, count: int) -> Arrays:
         size = count if self._rows < 0 else self._rows
