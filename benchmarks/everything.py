@@ -1,7 +1,7 @@
 """Times every algorithm and command from start to end, at a small size and at ten times that.
 
-The command line starts a process for each, with Numba's cache filled. Python calls the same functions in a process that
-has already trained once, as in a notebook. The first command after an install has an empty cache.
+The first command has an empty cache of Numba's kernels, as after an install, and fills it for the others. Python
+then calls the same functions in a process that has already trained once, as in a notebook.
 """
 
 import argparse
@@ -19,13 +19,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 TENFOLD = 10
-COLUMNS = {
-    "command": ["Command, 1×", "10×", "Of 1×: start-up + Trainer + export + scoring"],
-    "python": ["Python, 1×", "10×"],
-    "first": ["First command, 1×"],
-}
+TITLES = ["Case", "First command", "Command, 1×", "Its parts", "10×", "Python, 1×", "10×"]
 ACROBOT, HOPPER, SEAQUEST = "Acrobot-v1", "Hopper-v5", "ALE/Seaquest-v5"
-# The environment, the small budget in steps, and any data.
+EARLY = {"settings": {"agent.learning_starts": 500}}
+# The environment, the small budget in steps, and any further options.
 ALGORITHMS = {
     "dqn": (ACROBOT, 5_000),
     "reinforce": (ACROBOT, 10_000),
@@ -34,34 +31,34 @@ ALGORITHMS = {
     "ppo": (HOPPER, 5_000),
     "trpo": (HOPPER, 5_000),
     "q-prop": (HOPPER, 5_000),
-    "ddpg": (HOPPER, 1_500),
-    "sac": (HOPPER, 1_500),
-    "svg": (HOPPER, 1_500),
-    "naf": (HOPPER, 1_500),
+    "ddpg": (HOPPER, 1_500, EARLY),
+    "sac": (HOPPER, 1_500, EARLY),
+    "svg": (HOPPER, 1_500, EARLY),
+    "naf": (HOPPER, 1_500, EARLY),
     "ilqg": ("Pusher-v5", 2_000),
     "gps": ("Pusher-v5", 1_000),
-    "grasp": ("Grasp-v0", 800),
+    "grasp": ("Grasp-v0", 800, EARLY),
     "bandit": ("Bandit-v0", 5_000),
     "q-learning": ("FrozenLake-v1", 2_000_000),
     "sarsa": ("Blackjack-v1", 20_000),
     "td-lambda": (ACROBOT, 10_000),
     "value-iteration": ("FrozenLake-v1", 1_000),
-    "bc": (ACROBOT, 200_000, "acrobot.npz"),
-    "gail": (ACROBOT, 5_000, "acrobot.npz"),
-    "maxent-irl": ("FrozenLake-v1", 2, "lake.npz"),
-    "apprenticeship": ("FrozenLake-v1", 20, "lake.npz"),
+    "bc": (ACROBOT, 200_000, {"data": "acrobot.npz"}),
+    "gail": (ACROBOT, 5_000, {"data": "acrobot.npz"}),
+    "maxent-irl": ("FrozenLake-v1", 2, {"data": "lake.npz"}),
+    "apprenticeship": ("FrozenLake-v1", 20, {"data": "lake.npz"}),
     "td-gammon": ("backgammon", 100_000),
     "alphazero": ("go7", 3_000),
     "alphago-zero": ("go7", 3_000),
-    "alphago": ("go7", 20_000, "games-1"),
+    "alphago": ("go7", 20_000, {"data": "games-1"}),
 }
 # TensorFlow fixes its threads once a process, so each kind of network has its own.
 TOWERS = ("alphazero", "alphago-zero", "alphago")
 
 
-def training(algorithm, env, steps, data=None):
-    options = {"data": data} if data else {}
-    return lambda n: ("train", [algorithm, env], {"steps": n * steps, "out": "new/run", "push_to": "new/m"} | options)
+def training(algorithm, env, steps, options=None):
+    places = {"out": "new/run", "push_to": "new/m"}
+    return lambda n: ("train", [algorithm, env], {"steps": n * steps} | places | (options or {}))
 
 
 # From the size, 1 or 10, to a function of `miai`, its arguments and its options.
@@ -176,41 +173,48 @@ def by_python(case, size):
     return time.monotonic() - began
 
 
+def warm_up(case):
+    """Starts TensorFlow with the threads that the case would choose."""
+    import miai
+
+    arguments, options = (
+        CASES[case](1)[1:] if case else (["dqn", "CartPole-v1"], {"out": "new/run", "push_to": "new/m"})
+    )
+    afresh("train")
+    miai.train(*arguments, **options | {"steps": 2_000, "progress_bar": False})
+
+
 def python_process():
     return ProcessPoolExecutor(1, get_context("spawn"))
 
 
-def measure(cases, columns):
+def measure(cases):
     """A row of cells for each case."""
     python, warmed = None, None
     for case in cases:
-        cells, kind = [], "tower" if case in TOWERS else case if case in ("dqn-atari", "grasp") else "mlp"
-        if "command" in columns:
-            small, large = (by_command(case, size) for size in (1, TENFOLD))
-            cells += [f"{small.pop('seconds'):.1f}", f"{large['seconds']:.1f}"]
-            cells.append(" + ".join(f"{seconds:.1f}" for seconds in small.values()))
-        if "python" in columns and case in SERVERS:
-            cells += ["", ""]
-        elif "python" in columns:
-            if kind != warmed:
-                python, warmed = python_process(), kind
-                python.submit(by_python, "dqn" if kind == "mlp" else case, 1).result()
-            cells += [f"{python.submit(by_python, case, size).result():.1f}" for size in (1, TENFOLD)]
-        if "first" in columns:
-            with tempfile.TemporaryDirectory() as cache:
-                cells.append(f"{by_command(case, 1, os.environ | {'NUMBA_CACHE_DIR': cache})['seconds']:.1f}")
-        yield [f"`{case}`", *cells]
+        with tempfile.TemporaryDirectory() as cache:
+            first = by_command(case, 1, os.environ | {"NUMBA_CACHE_DIR": cache})
+            shutil.copytree(cache, os.environ["NUMBA_CACHE_DIR"], dirs_exist_ok=True)
+        small, large = (by_command(case, size) for size in (1, TENFOLD))
+        cells = [f"{each.pop('seconds'):.1f}" for each in (first, small, large)]
+        cells.insert(2, " + ".join(f"{seconds:.1f}" for seconds in small.values()))
+        if case in SERVERS:
+            yield [f"`{case}`", *cells, "", ""]
+            continue
+        if (kind := "tower" if case in TOWERS else case if case in ("dqn-atari", "grasp") else "mlp") != warmed:
+            python, warmed = python_process(), kind
+            python.submit(warm_up, case if kind != "mlp" else None).result()
+        yield [f"`{case}`", *cells, *(f"{python.submit(by_python, case, n).result():.1f}" for n in (1, TENFOLD))]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", choices=[[], *CASES], metavar="CASE", help="by default, all")
-    parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "cache"))
         with python_process() as process:
             process.submit(prepare).result()
-        titles = [title for name, own in COLUMNS.items() if name in options.columns for title in own]
-        for row in itertools.chain([["Case", *titles]], measure(options.cases or CASES, options.columns)):
+        for row in itertools.chain([TITLES], measure(options.cases or CASES)):
             print(f"| {' | '.join(row)} |", flush=True)
