@@ -36,15 +36,16 @@ class Session:
 
     def __init__(self, path: Path) -> None:
         c = library()
-        self._graph = c.NewGraph()
+        self._graph, index = c.NewGraph(), path / "variables" / "variables.index"
+        was_there = index.is_file()
         try:
             self._session, meta_graph = _load(path, self._graph)
         except GraphError as error:
             c.DeleteGraph(self._graph)
             raise DamagedFile(f"{path} is damaged, and does not load: {error}") from None
         weakref.finalize(self, _unload, self._session, self._graph).atexit = False
-        # The loader passes over missing variables, and leaves the first run to fail.
-        if meta_graph.HasField("saver_def") and not (path / "variables" / "variables.index").is_file():
+        # The loader passes over missing variables, and leaves the first run to fail. They may come or go meanwhile.
+        if meta_graph.HasField("saver_def") and not (was_there and index.is_file()):
             raise DamagedFile(f"{path} is damaged, and does not load: its variables are missing.")
         self.signatures = read_signatures(meta_graph.signature_def)
         self.unservable = unservable(meta_graph)

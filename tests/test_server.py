@@ -24,6 +24,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 import miai
+from miai.serving import session
 from miai.serving.probe import check_answers
 from miai.serving.server import servable
 from miai.serving.session import Session
@@ -124,6 +125,19 @@ def test_a_version_that_is_copied_in_slowly_is_served_once_whole(push, scales):
         assert states(server)[2] == ("AVAILABLE", "OK")
         shutil.rmtree("models/scale/2")
         eventually(lambda: factor(server) == 1)
+
+
+def test_variables_that_arrive_just_after_the_graph_was_loaded_are_missed_and_said_to_be(scales, monkeypatch):
+    def load_then_copy(path, graph):
+        loaded = load(path, graph)
+        shutil.copytree(scales / "2" / "variables", "late/variables")
+        return loaded
+
+    shutil.copytree(scales / "2", "late", ignore=shutil.ignore_patterns("variables"))
+    load = session._load
+    monkeypatch.setattr(session, "_load", load_then_copy)
+    with pytest.raises(miai.UserError, match="variables are missing"):
+        session.Session(Path("late"))
 
 
 def test_models_come_and_go(push):
