@@ -21,15 +21,9 @@ log = logging.getLogger("miai")
 
 # A line in these says nothing to whoever has to mend the fault.
 LIBRARIES = {"miai", "gymnasium", "keras", "tensorflow", "jax", "numpy", *sys.stdlib_module_names}
-# What miai looks for in a module.
-FUNCTIONS = (
-    "wrap_environment",
-    "build_network",
-    "reward_potential",
-    "linear_features",
-    "reward_features",
-    "on_progress",
-)
+# What miai looks for in a module. The first are handed to agents.
+AGENT_FUNCTIONS = ("reward_potential", "linear_features", "reward_features")
+FUNCTIONS = ("wrap_environment", "build_network", *AGENT_FUNCTIONS, "on_progress")
 
 
 def describe_failure(error: BaseException) -> str:

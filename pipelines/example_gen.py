@@ -2,14 +2,13 @@
 
 import hashlib
 import logging
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ..core.archives import files_in
 from ..core.errors import UserError
-from ..core.files import Stored, checksum, read_arrays, staged, write_arrays
+from ..core.files import Stored, checksum, copy_folder, read_arrays, write_arrays
 from ..environments.games.game import Game
 from ..environments.games.go import Go
 from ..environments.games.go_reading import Account, read_records
@@ -76,7 +75,6 @@ def copy_from_sibling(run: Run, artifact: Artifact[Manifest], fits: Callable[[Ma
         other = Artifact(sibling / artifact.folder.relative_to(run.path), artifact.kind)
         with suppress(UserError, OSError):
             if other.exists() and sibling.stat().st_uid == run.path.stat().st_uid and fits(other.read()):
-                with staged(artifact.folder) as staging:
-                    shutil.copytree(other.folder, staging)
+                copy_folder(other.folder, artifact.folder)
                 log.info("%s is taken from %s, which had the same inputs.", artifact.folder.name, sibling)
                 return

@@ -19,8 +19,7 @@ def already_pushed(artifacts: Artifacts, folder: Path) -> Path | None:
     if version is not None and version.parent == folder and version.is_dir():
         return version
     # A run may have been stopped between the push and its record.
-    if (
-        version := find_copy(artifacts.saved_model, folder) if artifacts.infra_validator.exists() else None
-    ) is not None:
+    version = find_copy(artifacts.saved_model, folder) if artifacts.infra_validator.exists() else None
+    if version is not None:
         artifacts.pusher.publish(Pushed(version=str(version)))
     return version

@@ -119,6 +119,11 @@ class Run:
                 raise
             raise MiaiError(f"{error}. The run has not begun. Once that is mended, repeat the command.") from error
 
+    def stage_runs(self) -> dict[str, "Run"]:
+        """AlphaGo's, by name. A larger budget makes the later ones anew, so the newest folder of a name counts."""
+        folders = sorted(self.path.glob("stages/[!.]*-*"), key=lambda folder: folder.stat().st_mtime_ns)
+        return {folder.name.partition("-")[0]: Run(folder) for folder in folders}
+
     def artifacts_at(self, steps: int) -> Artifacts:
         return Artifacts(self.path / "artifacts" / str(steps))
 

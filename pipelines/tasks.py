@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from ..core.errors import UserError
 from ..core.records import Task
-from ..core.user_module import load_module
+from ..core.user_module import AGENT_FUNCTIONS, load_module
 from ..environments.games.catalog import find_game
 from ..environments.games.game import Game
 from ..environments.gymnasium_batch import Environment
@@ -17,7 +17,6 @@ from .user_inputs import whole_number
 
 # A Gymnasium id, or a function that makes one environment.
 EnvLike: TypeAlias = str | Callable[..., Environment]
-USER_FUNCTIONS = ("reward_potential", "linear_features", "reward_features")
 
 
 def game_options(settings: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -76,5 +75,5 @@ def _open(env: EnvLike, settings: Mapping[str, Any], module: ModuleType | None) 
     workers = settings.get("env_workers")
     workers = None if workers is None else whole_number("env_workers", workers, 0, 1024)
     source = find_source(env, env_options(settings), module, workers)
-    source.user_functions = {name: getattr(module, name) for name in USER_FUNCTIONS if hasattr(module, name)}
+    source.user_functions = {name: getattr(module, name) for name in AGENT_FUNCTIONS if hasattr(module, name)}
     return source

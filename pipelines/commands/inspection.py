@@ -94,15 +94,13 @@ def _summarize_model(path: Path) -> ModelSummary:
 
 
 def summarize_run(run: Run) -> RunSummary:
-    state = Checkpoints(run.checkpoints).latest_state()
-    # A larger budget makes AlphaGo's later stages anew, so the newest folder of a name counts.
-    folders = sorted(run.path.glob("stages/[!.]*-*"), key=lambda folder: folder.stat().st_mtime_ns)
-    stages = {folder.name.partition("-")[0]: _summarize_stage(Run(folder)) for folder in folders}
+    record, state = run.read(), Checkpoints(run.checkpoints).latest_state()
+    stages = {name: _summarize_stage(each) for name, each in run.stage_runs().items()}
     stage = next(iter(run.finished_stages()), run.artifacts_at(0))
     return RunSummary(
         path=str(run.path),
-        record=run.read(),
-        checkpoint=state.position if state else _sum_of(stages, run.read().config),
+        record=record,
+        checkpoint=state.position if state else _sum_of(stages, record.config),
         evaluations=state.evaluations if state else [],
         model=str(stage.saved_model) if stage.exporter.exists() else None,
         evaluator=stage.evaluator.read() if stage.evaluator.exists() else None,

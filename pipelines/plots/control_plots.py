@@ -56,7 +56,7 @@ def draw_chances(
         for part in images:
             _show(panels[0, step], part, steps[part.name][step])
         chosen = steps["action"][step].ravel()
-        commands = np.tile((chosen - scale.centre) / scale.radius, (GRID**varied, 1))
+        commands = np.tile(scale.array_to_unit(chosen), (GRID**varied, 1))
         commands[:, :varied] = np.stack(np.meshgrid(*[line] * varied), axis=-1).reshape(-1, varied)
         found = chances(take(steps, slice(step, step + 1)), commands)
         axes.set(title=f"Step {step + 1}", xlabel="action[0]")

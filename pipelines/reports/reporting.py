@@ -102,11 +102,10 @@ def _find_runs(paths: Sequence[PathLike]) -> list[Run]:
 
 
 def _curves_of(run: Run) -> dict[str, Curve]:
-    """A stage's tags begin with its name. Of its folders, the latest counts."""
+    """A stage's tags begin with its name."""
     curves = read_curves(run.tensorboard)
-    for stage in sorted(run.path.glob("stages/*-*"), key=lambda folder: folder.stat().st_mtime):
-        name = stage.name.partition("-")[0]
-        curves |= {f"{name}/{tag}": curve for tag, curve in read_curves(Run(stage).tensorboard).items()}
+    for name, stage in run.stage_runs().items():
+        curves |= {f"{name}/{tag}": curve for tag, curve in read_curves(stage.tensorboard).items()}
     return curves
 
 
