@@ -1,15 +1,16 @@
 """The user's Python file, given with `--module`."""
 
+import ast
 import difflib
 import importlib.util
 import inspect
 import logging
-import re
+import pkgutil
 import sys
 import traceback
 import warnings
 from contextlib import nullcontext
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -24,6 +25,9 @@ LIBRARIES = {"miai", "gymnasium", "keras", "tensorflow", "jax", "numpy", *sys.st
 # What miai looks for in a module. The first are handed to agents.
 AGENT_FUNCTIONS = ("reward_potential", "linear_features", "reward_features")
 FUNCTIONS = ("wrap_environment", "build_network", *AGENT_FUNCTIONS, "on_progress")
+
+# Those that were put on `sys.path` for a user's file, the latest first.
+_added_folders: list[str] = []
 
 
 def describe_failure(error: BaseException) -> str:
@@ -63,25 +67,64 @@ def origin_of(module: ModuleType | None) -> str | None:
     return None if module is None else module.__name__ if module.__package__ else module.__file__
 
 
+def file_within(folder: Path, name: str) -> Path | None:
+    """The file of a loaded module other than miai, if it was imported from this folder."""
+    # Not by attribute, which would make a lazy module load.
+    file, place = getattr(sys.modules[name], "__dict__", {}).get("__file__"), folder.joinpath(*name.split("."))
+    is_ours = name.partition(".")[0] == __name__.partition(".")[0]
+    return Path(file) if file in (f"{place}.py", str(place / "__init__.py")) and not is_ours else None
+
+
+def _import_from(folder: Path) -> None:
+    """Its modules hide none of the program's, but replace their namesakes from the folders of earlier files."""
+    earlier = [each for each in _added_folders if each != str(folder)]
+    offered = {each.name for each in pkgutil.iter_modules([str(folder)])}
+    for name in [name for name in sys.modules if name.partition(".")[0] in offered]:
+        if any(file_within(Path(each), name) for each in earlier):
+            del sys.modules[name]
+    programs = [each for each in sys.path if each not in _added_folders]
+    _added_folders[:] = earlier if str(folder) in programs else [str(folder), *earlier]
+    sys.path[:] = programs + _added_folders
+    importlib.invalidate_caches()
+
+
+def _imports(path: Path) -> list[str]:
+    """The top-level packages that it imports as it loads."""
+    names: list[str] = []
+    for statement in ast.parse(path.read_bytes(), path).body:
+        if isinstance(statement, ast.Import):
+            names += [each.name for each in statement.names]
+        elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+            names.append(statement.module)
+    return [name.partition(".")[0] for name in names]
+
+
+def _refuse_hidden(path: Path, imports: list[str]) -> None:
+    for name in sorted({*imports} - LIBRARIES - {path.stem}):
+        beside = getattr(PathFinder.find_spec(name, [str(path.parent)]), "origin", None)
+        found = beside and getattr(importlib.util.find_spec(name), "origin", None)
+        if beside and found and Path(found).resolve() != Path(beside).resolve():
+            raise UserError(f"{path.name} imports {name}, which here is {found} and not {beside}. Rename one of them.")
+
+
 def _run_file(path: Path) -> ModuleType:
-    # Its own stem lets it register "stem:Class" entry points, unless that would hide another module.
-    name = path.stem
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-        importlib.invalidate_caches()
+    _import_from(path.parent)
+    # It goes by its stem, so that the files beside it can import it, unless that would hide another module.
+    name, private_name = path.stem, f"miai_user_module_{path.stem}".replace(".", "_")
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is None or found.origin != str(path):
-        name = f"miai_user_module_{path.stem}".replace(".", "_")
+        name = private_name
     loader = SourceFileLoader(name, str(path))
+    imports = _imports(path)
+    _refuse_hidden(path, imports)
     # Imported by the module itself, they would chatter.
-    frameworks = re.findall(r"^(?:import|from) +(keras|tensorflow|tf_agents)\b", loader.get_source(name) or "", re.M)
-    if "tf_agents" in frameworks:
+    if "tf_agents" in imports:
         import_tf_agents()
-    for framework in frameworks:
+    for framework in [each for each in imports if each in ("keras", "tensorflow", "tf_agents")]:
         import_quietly(framework)
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
-    again = name in sys.modules
+    again = private_name in sys.modules or name in sys.modules
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         with warnings.catch_warnings() if again else nullcontext():
@@ -92,4 +135,6 @@ def _run_file(path: Path) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
+    # A worker may have the stem free where its learner, whose pickles name this module, had not.
+    sys.modules[private_name] = module
     return module

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -167,7 +168,7 @@ def find_source(
                 if wrap is not None:
                     raise UserError("wrap_environment cannot wrap Atari games, which step in native threads.")
                 return AtariSource(spec, options, origin, workers)
-            create, can_take_mode = partial(gymnasium.make, _portable(spec), disable_env_checker=True), True
+            create, can_take_mode = partial(gymnasium.make, _portable(spec, module), disable_env_checker=True), True
         drawing = {**options, "render_mode": "rgb_array"} if can_take_mode else options
         makers = [partial(_make, create, arguments, wrap) for arguments in (options, drawing)]
         return GymnasiumSource(makers[0], makers[1], origin, workers)
@@ -198,9 +199,14 @@ def _find_spec(env_id: str, module: ModuleType | None) -> EnvSpec:
     raise UserError(f"{unknown('environment', env_id, usable)} For an environment of your own, {mend}.")
 
 
-def _portable(spec: EnvSpec) -> EnvSpec:
+def _portable(spec: EnvSpec, module: ModuleType | None) -> EnvSpec:
     """A spec that a worker can make without the script that registered it."""
-    creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    creator: Any = spec.entry_point
+    if isinstance(creator, str):
+        stem, _, attribute = creator.partition(":")
+        # In the user's file, its own stem means that file, though an import may find a namesake.
+        is_own = stem == Path(getattr(module, "__file__", None) or "").stem and hasattr(module, attribute)
+        creator = getattr(module, attribute) if is_own else load_env_creator(creator)
     # Gymnasium's own classes have `metadata`, which it reads. Anything else may make a PyEnvironment.
     creator = creator if hasattr(creator, "metadata") else partial(make_gymnasium, creator)
     return dataclasses.replace(spec, entry_point=creator)

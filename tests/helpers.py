@@ -69,6 +69,27 @@ def quick_arguments(algorithm="dqn"):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
 
 
+def paying_module(folder, own_pay, helpers_pay=None, stem="paying"):
+    """A file whose Pay-v0 pays, in its one step, a number of its own and one from a file beside it."""
+    Path(folder).mkdir(exist_ok=True)
+    if helpers_pay is not None:
+        Path(folder, "pay_rules.py").write_text(f"PAY = {helpers_pay}")
+    file = Path(folder, f"{stem}.py").resolve()
+    file.write_text(f"""
+import gymnasium
+{"PAY = 0" if helpers_pay is None else "from pay_rules import PAY"}
+class Pay(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        return 0, {{}}
+    def step(self, action):
+        return 0, {own_pay}.0 + PAY, True, False, {{}}
+gymnasium.registry.pop("Pay-v0", None)
+gymnasium.register("Pay-v0", entry_point="{stem}:Pay")
+""")
+    return file
+
+
 def command(*arguments):
     return [sys.executable, "-m", "miai", *map(str, arguments)]
 

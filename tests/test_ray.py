@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import TASKS, command, quick_train, stored_transitions
+from helpers import TASKS, command, paying_module, quick_train, stored_transitions
 
 import miai
 from miai.core.errors import Interrupted
@@ -95,6 +95,13 @@ def test_a_match_a_search_and_a_sweep_run_on_the_cluster(cluster):
     settings = {"evaluation": {"episodes": 2, "periodic_episodes": 2}}
     swept = miai.sweep("reinforce", "Chain-v0", steps=32, settings=settings, module=TASKS, workers=1, **where)
     assert swept.best.score.iqm in (0.1, 1)
+
+
+def test_workers_import_the_files_beside_the_module_and_not_their_namesakes_in_the_working_folder(cluster):
+    paying_module(".", 10, 1)
+    options = {"module": paying_module("variant", 20, 2), "ray_address": cluster.address, "workers": 1}
+    settings = {"evaluation": {"episodes": 2, "periodic_episodes": 2}}
+    assert miai.sweep("reinforce", "Pay-v0", steps=32, settings=settings, **options).best.score.iqm == 22
 
 
 def is_loopback(address):

@@ -1,9 +1,6 @@
 """Crews, relays and the loops that use them, with workers in this process. test_ray.py has a real cluster."""
 
-import pickle
 import shutil
-import subprocess
-import sys
 import time
 from concurrent.futures import Future
 from dataclasses import replace
@@ -21,13 +18,11 @@ import miai
 from miai.core.errors import MiaiError
 from miai.core.schedules import Budget, Position
 from miai.core.threads import Halt
-from miai.core.user_module import load_module
 from miai.environments.games.go_rollouts import FEATURES, RolloutPolicy
 from miai.pipelines.loops.clock import Clock
 from miai.pipelines.reports.curves import read_curves
 from miai.pipelines.scaling import crew, host, leaves, relay, workers
 from miai.pipelines.scaling.crew import Crew
-from miai.pipelines.scaling.parcels import UserCode
 from miai.pipelines.scaling.sent_models import SentModel
 from miai.search.analysis import analyze_lines
 from miai.search.mixing import Mix
@@ -101,20 +96,6 @@ def test_no_order_goes_out_while_a_worker_lags_too_far(monkeypatch):
     assert 4 < answered <= (relay.MAX_LAG + 1) * relay.QUEUE_DEPTH * 2
     late.set_result(1)
     assert between.exchange(list) and len(between.exchange(list)) == 2 * relay.QUEUE_DEPTH
-
-
-@pytest.mark.slow
-def test_a_module_travels_with_the_files_that_it_imports(tmp_path):
-    (home := tmp_path / "home").mkdir()
-    (home / "travelling.py").write_text("from travelling_helper import ANSWER")
-    (home / "travelling_helper.py").write_text("ANSWER = 42")
-    (home / "unrelated.py").touch()
-    code = UserCode.of(load_module(home / "travelling.py"))
-    assert sorted(map(str, code.parcel.files)) == ["travelling.py", "travelling_helper.py"]
-    assert code.parcel.unpack(tmp_path / "spare") == home
-    shutil.rmtree(home)
-    script = "import pickle, sys, pathlib; print(pickle.load(sys.stdin.buffer).load(pathlib.Path('spare')).ANSWER)"
-    assert subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(code)).split() == [b"42"]
 
 
 def test_a_model_travels_with_its_manner(tmp_path):

@@ -4,10 +4,12 @@ import logging
 import math
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -54,6 +56,12 @@ def _init(address: str, **options: Any) -> None:
         signal.signal(signal.SIGTERM, handler)
 
 
+class RayHost(Host):
+    def __init__(self, hidden_folder: str | None) -> None:
+        sys.path[:] = [each for each in sys.path if each != hidden_folder]
+        super().__init__(cores=1)
+
+
 class RayLink(Link):
     def __init__(self, actor: Any) -> None:
         self._actor = actor
@@ -85,10 +93,12 @@ class RayCluster(Cluster):
         if self.size > cores:
             log.warning("The cluster has %d cores for %d workers. The others wait for more nodes.", cores, self.size)
         gpu_share = math.floor(10_000 / math.ceil(self.size / gpus)) / 10_000 if gpus else 0
-        self._actor = ray.remote(num_cpus=1, num_gpus=gpu_share, scheduling_strategy="SPREAD")(Host)
+        self._actor = ray.remote(num_cpus=1, num_gpus=gpu_share, scheduling_strategy="SPREAD")(RayHost)
+        # Ray has workers import from the working folder first, where they could find other files than the learner has.
+        self._hidden_folder = None if Path.cwd() in {Path(each).resolve() for each in sys.path} else str(Path.cwd())
 
     def start(self) -> Link:
-        return RayLink(self._actor.remote(1))
+        return RayLink(self._actor.remote(self._hidden_folder))
 
     def share(self, value: Any) -> Any:
         return ray.put(value)

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ...core.errors import UserError
-from ...core.user_module import load_module
+from ...core.user_module import file_within, load_module
 
 MAX_BYTES = 2_000_000_000
 
@@ -46,12 +46,8 @@ class UserCode:
     def of(cls, module: ModuleType) -> "UserCode":
         if module.__package__ or module.__file__ is None:
             return cls(module.__name__)
-        file, ours = Path(module.__file__), __name__.partition(".")[0]
-        files = {file}
-        for name, loaded in list(sys.modules.items()):
-            own, place = getattr(loaded, "__dict__", {}).get("__file__"), file.parent.joinpath(*name.split("."))
-            if own in (f"{place}.py", str(place / "__init__.py")) and name.partition(".")[0] != ours:
-                files.add(Path(own))
+        file = Path(module.__file__)
+        files = {file, *filter(None, (file_within(file.parent, name) for name in list(sys.modules)))}
         return cls(file.name, Parcel.pack(file.parent, files))
 
     def load(self, spare: Path) -> ModuleType:
