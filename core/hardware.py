@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import psutil
 
+from . import control_groups
+
 # TensorFlow can use an array in place if it starts at a multiple of this.
 ALIGNMENT = 64
 
@@ -22,7 +24,8 @@ def keep_to_cores(count: int) -> None:
 def core_count() -> int:
     """The physical cores that this process may use."""
     physical = _own_cores or psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
+    return min(physical, allowed, *control_groups.cores())
 
 
 def limit_threads(count: int) -> None:
@@ -31,7 +34,7 @@ def limit_threads(count: int) -> None:
 
 
 def available_memory() -> int:
-    return int(psutil.virtual_memory().available)
+    return min([int(psutil.virtual_memory().available), *control_groups.free_bytes()])
 
 
 def aligned_bytes(count: int) -> np.ndarray:
