@@ -72,6 +72,11 @@ class Artifacts:
         self.saved_model = self.exporter.folder / "saved_model"
         self.probe = self.exporter.folder / "probe.zst"
 
+    def check_weights(self) -> None:
+        read_arrays(self.weights)
+        if self.reward_weights.exists():
+            read_arrays(self.reward_weights)
+
 
 def write_weights(path: Path, weights: list[np.ndarray]) -> None:
     write_arrays(path, numbered(weights))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..core.errors import MiaiError, NotFinite
+from ..core.errors import DamagedFile, MiaiError, NotFinite
 from ..core.quiet import import_quietly
 from ..core.schedules import is_spent
 from ..serving import versions
@@ -53,7 +53,13 @@ def run_pipeline(
 def _finished_training(job: Job, run: Run) -> Artifacts | None:
     budget = job.record.budget
     for artifacts in run.finished_stages()[:1]:
-        trained = artifacts.trainer.read()
+        try:
+            trained = artifacts.trainer.read()
+            if not artifacts.exporter.exists():
+                artifacts.check_weights()
+        except (DamagedFile, FileNotFoundError) as error:
+            log.warning("%s The Trainer publishes its weights again, from its checkpoint.", error)
+            return None
         if is_spent(budget, trained.position) or (trained.solved and budget.stop_when_solved):
             return artifacts
     return None

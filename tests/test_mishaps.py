@@ -311,6 +311,34 @@ def test_each_damaged_file_of_a_checkpoint_is_noticed_and_the_run_goes_on(monkey
     assert go_on(arguments, f"{copy}/run").pushed and not any(news.get("skipped") for news in told)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "victims"),
+    [
+        ("dqn", {"artifacts/*/trainer/weights.zst": alter}),
+        (
+            "alphago",
+            {
+                "artifacts/*/trainer/manifest.json": truncate,
+                "stages/rollout-*/manifest.json": truncate,
+                "stages/supervised-*/artifacts/*/trainer/weights.zst": alter,
+                "stages/games-*/rounds/*/games.zst": truncate,
+            },
+        ),
+    ],
+)
+def test_what_a_finished_stage_handed_on_is_made_again_if_damaged(monkeypatch, caplog, algorithm, victims):
+    arguments = arguments_for(algorithm)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("miai.pipelines.exporter.export", lambda *_: signal.raise_signal(signal.SIGINT))
+        go_on(arguments, "run")
+    damaged = {max(Path("run").glob(pattern)): damage for pattern, damage in victims.items()}
+    weights = {file: file.read_bytes() for file in damaged if file.name == "weights.zst"}
+    for file, damage in damaged.items():
+        damage(file)
+    assert go_on(arguments, "run").pushed and all(f"{file} is damaged" in caplog.text for file in damaged)
+    assert weights == {file: file.read_bytes() for file in weights}
+
+
 @pytest.mark.parametrize(("name", "damage"), [("games.zst", alter), ("manifest.json", truncate)])
 def test_a_damaged_round_of_alphagos_games_is_played_again(monkeypatch, caplog, name, damage):
     def stop_after_two(*_):

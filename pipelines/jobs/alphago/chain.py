@@ -14,6 +14,7 @@ import numpy as np
 
 from ....agents.alphago import AlphaGo, Parts
 from ....agents.placement import place_tower
+from ....core.errors import DamagedFile
 from ....core.files import Stored, checksum
 from ....core.schedules import Budget, Position, is_spent
 from ....networks.alphago import AlphaGoNetworks
@@ -109,7 +110,7 @@ class Chain:
         # The user's network is code, which no key can stand for.
         if not self._job.record.user_network:
             copy_from_sibling(self._run, artifact, lambda other: other.budget == budget)
-        if artifact.exists() and is_spent(budget, artifact.read().position):
+        if artifact.exists() and self._is_whole(name, artifact) and is_spent(budget, artifact.read().position):
             self.resumed_from += artifact.read().position.steps
         else:
             setting = replace(self._setting, record=msgspec.structs.replace(self._job.record, budget=budget))
@@ -118,6 +119,19 @@ class Chain:
                 log.warning("The budget of the stage %s ended before its first update.", name)
             artifact.publish(Finished(budget=budget, position=position, updates=updates, output=output))
         self._finished[name] = artifact.read()
+
+    def _is_whole(self, name: str, artifact: Artifact[Finished]) -> bool:
+        folder = self._folders[name]
+        try:
+            position = artifact.read().position
+            if name == "games":
+                drop_damaged_rounds(folder)
+                return played_so_far(folder) == position
+            folder.artifacts_at(position.steps).check_weights()
+        except (DamagedFile, FileNotFoundError) as error:
+            log.warning("%s The stage %s is finished again.", error, name)
+            return False
+        return True
 
     def _budget(self, name: str) -> Budget:
         whole, steps, time = self._job.record.budget, self._share(name, "steps"), self._share(name, "time_share")
