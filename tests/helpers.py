@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 import subprocess
@@ -6,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tasks
 
 import miai
@@ -88,6 +90,12 @@ gymnasium.registry.pop("Pay-v0", None)
 gymnasium.register("Pay-v0", entry_point="{stem}:Pay")
 """)
     return file
+
+
+def import_cshogi(name="cshogi"):
+    if sys.version_info[:2] == (3, 12):
+        pytest.skip("On Python 3.12, cshogi demands NumPy 1.26.")
+    return importlib.import_module(name)
 
 
 def command(*arguments):

@@ -6,10 +6,10 @@ from collections import Counter
 
 import chess
 import chess.pgn
-import cshogi
 import numpy as np
 import pytest
 from games import game_named, oracle_of, random_lines
+from helpers import import_cshogi
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,6 +63,7 @@ def test_chess_equals_python_chesss(games):
 
 @pytest.mark.parametrize("games", SIZES)
 def test_shogi_equals_cshogis(games):
+    cshogi = import_cshogi()
     game = game_named("shogi")
     for line in random_lines(game, games):
         if not line.moves:

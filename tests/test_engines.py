@@ -11,9 +11,8 @@ from pathlib import Path
 import chess
 import chess.engine
 import pytest
-from cshogi.usi import Engine as UsiClient
 from games import game_named, oracle_of
-from helpers import FAIRY_STOCKFISH, GNUGO, STOCKFISH, command, run_cli, untrained_model
+from helpers import FAIRY_STOCKFISH, GNUGO, STOCKFISH, command, import_cshogi, run_cli, untrained_model
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -234,7 +233,7 @@ def test_cshogi_and_fairy_stockfish_play_the_engine(untrained):
     script = Path("engine.sh").resolve()
     script.write_text(f"#!/bin/sh\nexec {shlex.join(command('engine', model, '--simulations', 20))}\n")
     script.chmod(0o755)
-    client = UsiClient(str(script))
+    client = import_cshogi("cshogi.usi").Engine(str(script))
     client.isready()
     for _ in range(10):
         client.position(moves=moves)
