@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.kernels import Record, kernel
+from ...core.kernels import Record, inlined_kernel, kernel
 from .go import Go
 from .go_patterns import (
     CAPTURE,
@@ -139,12 +139,18 @@ def _before_stone(state: Record, board: Record, point: int, color: int) -> None:
                 stone = state.next[stone] + 0
 
 
+@inlined_kernel
+def _with_neighbours(state: Record, point: int) -> tuple[int, ...]:
+    # Spelled out in a `for`, this is a list on Python 3.14, which a kernel cannot allocate.
+    return (point + 0, *beside(state, point))
+
+
 @kernel
 def _after_stone(tables: Tables, state: Record, board: Record, point: int) -> None:
     _store(board, point, 0, 0)
     _store(board, point, 1, 0)
     _mark_around(state, board, point)
-    for stone in (point + 0, *beside(state, point)):
+    for stone in _with_neighbours(state, point):
         if is_stone(state.color[stone]) and in_atari(state, state.head[stone]):
             _mark(board, last_liberty(state, state.head[stone]))
     for index in range(board.stale_count):
@@ -186,7 +192,7 @@ def _find_answers(tables: Tables, state: Record, board: Record) -> None:
             _add_feature(tables, board, answer, row + TURNED_REPLIES[symmetry, reply])
             _add_feature(tables, board, answer, DISTANCE + REPLIES[reply, 0] ** 2 + REPLIES[reply, 1] ** 2)
             _add_feature(tables, board, answer, REPLY_SHAPE + board.shape[point, mover])
-    for stone in (last + 0, *beside(state, last)):
+    for stone in _with_neighbours(state, last):
         head, own = state.head[stone], state.color[stone] == mover + 1
         if (own or stone == last) and in_atari(state, head):
             feature = (SAVE if own else CAPTURE) + min(state.stones[head], SIZES) - 1
