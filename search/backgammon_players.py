@@ -3,7 +3,9 @@
 import itertools
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -53,6 +55,9 @@ class GnubgPlayer(Player):
         self._game, command = game, f"{command} --tty --quiet --no-rc --lang C"
         evaluation = [f"evaluation chequerplay evaluation {each}" for each in (f"plies {plies}", "cubeful off")]
         rules = ("player 0 human", "player 1 human", "display off", "jacoby off", "cube use off", *evaluation)
+        # Each process makes it if it is missing, and exits if another was quicker.
+        with suppress(OSError):
+            Path("~/.gnubg").expanduser().mkdir(mode=0o700)
         self._engines = [EngineProcess(command, settings.seconds) for _ in range(width)]
         for engine in self._engines:
             for line in (*(f"set {each}" for each in rules), "new game", "set turn 1"):

@@ -171,7 +171,9 @@ def test_threads_do_not_change_the_result_and_a_run_resumes():
 @pytest.mark.skipif(not shutil.which(GNUBG), reason="needs GNU Backgammon")
 def test_gnu_backgammon_beats_random_play(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert miai.match("backgammon", f"gnubg:{GNUBG}", "random", games=6).wins == 6
+    # Left to make their folder themselves, its processes race, and now and then one exits.
+    command = f"""sh -c 'test -d ~/.gnubg && exec {GNUBG} "$@"' gnubg"""
+    assert miai.match("backgammon", f"gnubg:{command}", "random", games=6).wins == 6
 
 
 @pytest.mark.parametrize(
