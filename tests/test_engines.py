@@ -28,6 +28,8 @@ from miai.serving.engines.uci import UciEngine
 @pytest.fixture(scope="module")
 def go_thinker():
     with closing(Thinker(lambda: GameModel.find("alphazero-go9", None).searcher(None, 1))) as thinker:
+        # Waits for the network, as the test's change of folder would take the model from under the loading thread.
+        assert thinker.game.name == "go9"
         yield thinker
 
 
