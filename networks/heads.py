@@ -38,6 +38,14 @@ def value(features: Tensor) -> Tensor:
     return ops.squeeze(_near_zero(1)(features), axis=1)
 
 
+class AtLeast(keras.constraints.Constraint):
+    def __init__(self, floor: float) -> None:
+        self.floor = floor
+
+    def __call__(self, weight: Tensor) -> Tensor:
+        return ops.maximum(weight, self.floor)
+
+
 class LogDeviation(keras.layers.Layer):
     """A learned log σ that does not depend on the state, with σ kept at `least` or above."""
 
@@ -49,7 +57,7 @@ class LogDeviation(keras.layers.Layer):
         self.log_deviation = self.add_weight(
             shape=shape[1:],
             initializer=keras.initializers.Constant(max(-0.5, self.floor)),
-            constraint=lambda weight: ops.maximum(weight, self.floor),
+            constraint=AtLeast(self.floor),
             name="log_deviation",
         )
 

@@ -101,7 +101,7 @@ def test_grpc_bodies(server):
         if way == 0:
             tensor.dtype = rng.randrange(30)
         elif way == 1:
-            tensor.tensor_shape.dim.clear()
+            del tensor.tensor_shape.dim[:]
             for size in rng.choices((0, 0, 1, 1, 2, 4, -1, 999, 2**31, 2**62), k=rng.choice((0, 1, 2, 3, 32, 70))):
                 tensor.tensor_shape.dim.add(size=size)
         elif way == 2:
