@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -122,11 +123,18 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def read_arrays(path: Path) -> Arrays:
-    try:
-        with zstandard.open(path, "rb") as stream:
-            names = np.lib.format.read_array(stream, allow_pickle=False)
-            arrays = {str(name): np.lib.format.read_array(stream, allow_pickle=False) for name in names}
-            stream.read(1)  # The checksum is tested at the stream's end.
-    except (zstandard.ZstdError, ValueError, EOFError) as error:
-        raise DamagedFile(f"{path} is damaged: {error}.") from error
+    with zstandard.open(path, "rb") as stream:
+        try:
+            try:
+                names = np.lib.format.read_array(stream, allow_pickle=False)
+                arrays = {str(name): np.lib.format.read_array(stream, allow_pickle=False) for name in names}
+            finally:
+                # The checksum is at the end, and is what tells a damaged header from a lack of memory.
+                surplus = sum(map(len, iter(partial(stream.read, 1 << 20), b"")))
+            if surplus:
+                raise ValueError("it holds more than its arrays")
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # NumPy's header parser raises many kinds.
+            raise DamagedFile(f"{path} is damaged: {error}.") from error
     return arrays

@@ -1,13 +1,16 @@
-"""Mutated mazes, demonstrations, config files and assignments."""
+"""Mutated stored arrays, mazes, demonstrations, config files and assignments."""
 
 import io
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from fuzzing import NUMBERS, as_bytes, fuzz, mutate, mutate_bytes
 
+from miai.core.errors import DamagedFile
+from miai.core.files import read_arrays, write_arrays
 from miai.environments.demonstrations.files import load_demonstrations
 from miai.environments.demonstrations.text import write_csv
 from miai.environments.games.catalog import find_game
@@ -19,6 +22,21 @@ from miai.pipelines.overrides import flatten, merge, parse_assignments, parse_pi
 from miai.pipelines.sweeps.records import as_toml
 from miai.pipelines.sweeps.spaces import check_choices, check_search, parse_spaces
 from miai.pipelines.tasks import game_options
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_flipped_bit_or_cut_gives_other_arrays_than_were_stored():
+    stored, file = {"zeros": np.zeros(300_000, np.uint8), "count": np.arange(9)}, Path("arrays.zst")
+    write_arrays(file, stored)
+    whole = file.read_bytes()
+    flipped = [(int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)) for bit in range(8 * len(whole))]
+    for contents in flipped + [whole[:length] for length in range(len(whole))]:
+        file.write_bytes(contents)
+        with suppress(DamagedFile):
+            read = read_arrays(file)
+            assert list(read) == list(stored)
+            for name, array in stored.items():
+                np.testing.assert_array_equal(read[name], array, strict=True)
 
 
 def test_mazes():
