@@ -5,7 +5,6 @@ import subprocess
 import time
 
 import chess
-import cshogi
 
 import miai
 
@@ -14,7 +13,7 @@ KIWIPETE = "r3k2r/p1ppqpb1/bn2pnp1/3PN3/1p2P3/2N2Q1p/PPPBBPPP/R3K2R w KQkq - 0 1
 
 def count_with(board, depth):
     if depth == 1:
-        return len(board.legal_moves) if isinstance(board, cshogi.Board) else board.legal_moves.count()
+        return board.legal_moves.count() if isinstance(board, chess.Board) else len(board.legal_moves)
     leaves = 0
     for move in board.legal_moves:
         board.push(move)
@@ -56,4 +55,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     compare("chess, the start", "chess", chess.STARTING_FEN, 6, chess.Board(), options.stockfish)
     compare("chess, Kiwipete", "chess", KIWIPETE, 5, chess.Board(KIWIPETE), options.stockfish)
+    import cshogi  # Last, as `dev` lacks it on Python 3.12.
+
     compare("shogi, the start", "shogi", "", 5, cshogi.Board(), None)
