@@ -217,7 +217,7 @@ def test_limits_refuse_and_the_server_stays_up(push):
         for body, message in (
             (b'{"inputs": ' + b"[" * 20_000 + b"]" * 20_000 + b"}", "nested too deeply"),
             (b'{"inputs": ' + b"[" * 40 + b"]" * 40 + b"}", "nested too deeply"),
-            (b'{"NaN": ' + b"[" * 20_000, "nested too deeply"),
+            (b'{"other": NaN, "inputs": ' + b"[" * 20_000 + b"]" * 20_000 + b"}", "nested too deeply"),
             ({"inputs": [[1, 1]] * 9}, "from 1 to 8 rows"),
             ({"inputs": [1, 1]}, "rows of shape (2,)"),
             ({"inputs": [[1e39, 1]]}, "out of range for float32"),
