@@ -13,7 +13,7 @@ def free_bytes() -> Iterator[int]:
     """Under each limit. Cached files count as free, since the kernel drops them when it must."""
     for controller, limit, used in (("", "memory.max", "anon"), ("memory", "memory.limit_in_bytes", "total_rss")):
         for group in _groups(controller):
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, KeyError):
                 usage = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
                 yield max(0, int((group / limit).read_text()) - int(usage[used]))
 

@@ -70,7 +70,7 @@ def origin_of(module: ModuleType | None) -> str | None:
 def file_within(folder: Path, name: str) -> Path | None:
     """The file of a loaded module other than miai, if it was imported from this folder."""
     # Not by attribute, which would make a lazy module load.
-    file, place = getattr(sys.modules[name], "__dict__", {}).get("__file__"), folder.joinpath(*name.split("."))
+    file, place = getattr(sys.modules.get(name), "__dict__", {}).get("__file__"), folder.joinpath(*name.split("."))
     is_ours = name.partition(".")[0] == __name__.partition(".")[0]
     return Path(file) if file in (f"{place}.py", str(place / "__init__.py")) and not is_ours else None
 
