@@ -15,12 +15,12 @@ import miai
 from miai.core.hardware import limit_threads
 from miai.core.quiet import set_framework_defaults
 
-# On these tasks any two models tie, so each run is pushed: rewards ignore the action, and White has the whole board.
+# Noise's rewards ignore the action, so any two models tie there, and each run is pushed.
 LOOPS = {
     "dqn": ("Noise-v0", {"agent": {"prioritized": True, "replay_size": 64}}, 160),
     "bc": ("Noise-v0", {}, 320),
-    "alphago": ("go5", {"env.komi": 25}, None),
-    "alphazero": ("go5", {"env.komi": 25, "agent.window": 128}, 480),
+    "alphago": ("go5", {}, None),
+    "alphazero": ("go5", {"agent.window": 128}, 480),
 }
 PHASES = ["set-up", "training", "checkpoint", "export", "evaluation", "push", "end"]
 
@@ -83,11 +83,15 @@ def serve():
     set_framework_defaults()
     from miai.pipelines import runner
     from miai.pipelines.algorithms import find_algorithm
+    from miai.pipelines.jobs.game_job import BoardJob
 
     for algorithm in LOOPS:
         find_algorithm(algorithm).job_type()
     miai.match("go5", "rollouts:2", "random", games=2)  # Loads the kernels.
     watch(setattr, tell)
+    # The match against the served version is played, but no komi makes its result sure, and each run must be pushed.
+    compare = BoardJob.compare
+    BoardJob.compare = lambda *arguments: (True, compare(*arguments)[1])
     for line in sys.stdin:
         order = json.loads(line)
         if not (child := os.fork()):
